@@ -1,0 +1,1 @@
+"""Forecasts of traffic flow, vehicle acceleration and taxi routes from raw files."""

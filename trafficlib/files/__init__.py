@@ -1,0 +1,1 @@
+"""From the files people have to typed columns, and from tables back to files."""

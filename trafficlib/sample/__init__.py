@@ -1,0 +1,1 @@
+"""Small seeded synthetic data sets, written in the real file formats."""

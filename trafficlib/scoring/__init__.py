@@ -1,0 +1,1 @@
+"""Splits, metrics and intervals that more than one task uses."""

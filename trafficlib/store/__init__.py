@@ -1,0 +1,1 @@
+"""What a home keeps: the Parquet lake and the model registry."""
