@@ -1,0 +1,1 @@
+"""Taxi GPS and OpenStreetMap, to next junctions, congestion and recommended routes."""
