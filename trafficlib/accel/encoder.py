@@ -1,0 +1,72 @@
+"""Turns windows into the scaled inputs of the networks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from trafficlib.accel.features import STATISTICS, motion, sequences, statistics
+from trafficlib.accel.mixture import Mixture
+from trafficlib.accel.roads import Profile, read_profiles
+from trafficlib.accel.windows import Windows, pieces
+
+FURTHEST_SD = 8  # no stray value may throw a network far outside what it learned from
+
+
+@dataclass(frozen=True)
+class Scaler:
+    mean: np.ndarray
+    factor: np.ndarray  # 0 for a column that never varied in training, which is then ignored
+
+    @classmethod
+    def fit(cls, values: np.ndarray) -> Scaler:
+        mean, sd = values.mean(0, dtype=float), values.std(0, dtype=float)
+        factor = np.divide(1, sd, out=np.zeros_like(sd), where=sd > 1e-4)
+        return cls(mean.astype(np.float32), factor.astype(np.float32))
+
+    def __call__(self, values: np.ndarray) -> np.ndarray:
+        scaled = (values - self.mean) * self.factor
+        return scaled.clip(-FURTHEST_SD, FURTHEST_SD, out=scaled)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    windows: Windows
+    clusters: np.ndarray  # (windows, clusters) probabilities
+    context: np.ndarray  # (windows, features)
+    frame_scaler: Scaler
+
+    def __len__(self) -> int:
+        return len(self.windows)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Inputs:
+        return Inputs(
+            self.windows[rows], self.clusters[rows], self.context[rows], self.frame_scaler
+        )
+
+    def sequences(self) -> np.ndarray:
+        """Gathered only when a recurrent network asks, since they are large."""
+        return self.frame_scaler(sequences(self.windows))
+
+
+@dataclass(frozen=True)
+class Encoder:
+    mixture: Mixture
+    profiles: list[Profile]
+    context_scaler: Scaler
+    frame_scaler: Scaler
+
+    def encode(self, windows: Windows) -> Inputs:
+        return self.scale(windows, raw_context(windows, read_profiles(self.profiles, windows)))
+
+    def scale(self, windows: Windows, context: np.ndarray) -> Inputs:
+        clusters = self.mixture.probabilities(context[:, : len(STATISTICS)])
+        return Inputs(windows, clusters, self.context_scaler(context), self.frame_scaler)
+
+
+def raw_context(windows: Windows, road: np.ndarray) -> np.ndarray:
+    """The statistics, the motion and what the road profile expects, side by side."""
+    parts = (windows[piece] for piece in pieces(len(windows)))
+    own = [np.hstack([statistics(part), motion(part)]) for part in parts]
+    return np.hstack([np.concatenate(own), road])

@@ -1,0 +1,132 @@
+"""What the models read of a window. Nothing here looks past the last frame seen."""
+
+import numpy as np
+
+from trafficlib.accel import neighbours
+from trafficlib.accel.frames import FRAME_S, HISTORY, OPEN_ROAD_M
+from trafficlib.accel.windows import Windows
+
+# The paper's 16 features, in its order.
+STATISTICS = (
+    *("speed_mean_mps", "speed_sd_mps", "speed_max_mps", "speed_min_mps"),
+    *("accelerating_mean_mps2", "braking_mean_mps2", "accel_sd_mps2"),
+    *("accel_max_mps2", "accel_min_mps2"),
+    *("accelerating_share", "braking_share", "idle_share"),
+    *("spacing_mean_m", "spacing_sd_m", "spacing_max_m", "spacing_min_m"),
+)
+STEADY_MPS2 = 0.1
+IDLE_MPS = 0.1
+CUT_IN_MPS = 12  # spacing that changes faster than this has a new leader
+
+
+def _pooling(widths: list[int]) -> np.ndarray:
+    """The matrix that averages a history over consecutive spans of these widths."""
+    spans = np.repeat(np.eye(len(widths)), widths, axis=0)
+    return (spans / widths).astype(np.float32)
+
+
+# The last second frame by frame, and the older ones ever more coarsely.
+POOLING = _pooling([10] * 7 + [5] * 4 + [1] * 10)
+
+
+def statistics(windows: Windows) -> np.ndarray:
+    """The 16 `STATISTICS` of each window's history."""
+    seen = windows.seen()
+    speed, accel, spacing = map(windows.past, ("speed_mps", "accel_mps2", "spacing_m"))
+    accelerating, braking = seen & (accel > STEADY_MPS2), seen & (accel < -STEADY_MPS2)
+    unknown = np.isnan(spacing)
+    spacing = np.where(unknown, _mean(spacing, seen & ~unknown, OPEN_ROAD_M)[:, None], spacing)
+    columns = [
+        *(_mean(speed, seen), _sd(speed, seen), speed.max(1), speed.min(1)),
+        *(_mean(accel, accelerating), _mean(accel, braking), _sd(accel, seen)),
+        *(accel.max(1), accel.min(1)),
+        *(_mean(frames, seen) for frames in (accelerating, braking, speed < IDLE_MPS)),
+        *(_mean(spacing, seen), _sd(spacing, seen & ~unknown), spacing.max(1), spacing.min(1)),
+    ]
+    return np.stack(columns, axis=1, dtype=np.float32)
+
+
+def sequences(windows: Windows) -> np.ndarray:
+    """Speed, acceleration and spacing, frame by frame: (windows, frames, 3)."""
+    spacing = np.nan_to_num(windows.past("spacing_m"), nan=OPEN_ROAD_M)
+    return np.stack([windows.past("speed_mps"), windows.past("accel_mps2"), spacing], axis=2)
+
+
+def leader_gain_mps(spacing_m: np.ndarray) -> np.ndarray:
+    """How much faster the leader went in each frame, from the spacing; 0 where it cannot tell."""
+    spacing_m = np.where(spacing_m < OPEN_ROAD_M, spacing_m, np.nan)
+    gain = np.diff(spacing_m, prepend=spacing_m[:, :1]) / FRAME_S
+    return np.where(np.abs(gain) < CUT_IN_MPS, gain, 0)
+
+
+def motion(windows: Windows) -> np.ndarray:
+    """The vehicle's own movement and that of those around it. What is missing reads as 0."""
+    speed = windows.past("speed_mps")
+    columns = [
+        *_own(windows, speed),
+        *_following(windows, speed),
+        *_stepping(windows, speed),
+        *_surroundings(windows),
+    ]
+    return np.nan_to_num(np.column_stack(columns).astype(np.float32), copy=False)
+
+
+def _own(windows: Windows, speed: np.ndarray) -> list[np.ndarray]:
+    accel = windows.past("accel_mps2")
+    return [
+        accel @ POOLING,
+        (speed - speed[:, -1:]) @ POOLING[:, :-1],
+        speed[:, -1],
+        np.diff(speed[:, -7:]),
+        np.diff(accel[:, -7:], 2).clip(-9, 9),
+        np.abs(accel[:, -20:]).mean(1),
+        windows.lengths / HISTORY,
+    ]
+
+
+def _following(windows: Windows, speed: np.ndarray) -> list[np.ndarray]:
+    spacing = windows.past("spacing_m")
+    gain, now_m = leader_gain_mps(spacing), spacing[:, -1]
+    return [
+        gain @ POOLING,
+        (gain + speed - speed[:, -1:]) @ POOLING,  # the leader's speed, against ours now
+        now_m,
+        np.log1p(now_m),
+        now_m / (speed[:, -1] + 2),
+        now_m >= OPEN_ROAD_M,
+        np.isnan(now_m),
+    ]
+
+
+def _stepping(windows: Windows, speed: np.ndarray) -> list[np.ndarray]:
+    """Where speed is a smoothed difference of positions, their disagreement shows what is next."""
+    steps = (np.diff(windows.past(name, 8)) for name in ("along_m", "across_m"))
+    along, across = (step / FRAME_S for step in steps)
+    stepped = np.hypot(along, np.nan_to_num(across))
+    return [
+        (stepped - speed[:, -7:]).clip(-3, 3),
+        np.diff(stepped).clip(-2, 2),
+        np.isnan(stepped[:, -1]),
+    ]
+
+
+def _surroundings(windows: Windows) -> list[np.ndarray]:
+    columns = []
+    for name in neighbours.CHANNELS:
+        last_second = windows.past(name, 10)
+        columns.append(last_second[:, -1])
+        if name.endswith("gain_mps"):
+            columns.append(np.isfinite(last_second[:, -1]))
+        if name.endswith("accel_mps2"):
+            columns.append(_mean(last_second, np.isfinite(last_second)))
+    return columns
+
+
+def _mean(values: np.ndarray, chosen: np.ndarray, otherwise: float = 0) -> np.ndarray:
+    counts = chosen.sum(1, dtype=np.float32)
+    sums = np.where(chosen, values, np.float32(0)).sum(1)
+    return np.where(counts > 0, sums / np.maximum(counts, 1), otherwise)
+
+
+def _sd(values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    return np.sqrt(_mean((values - _mean(values, chosen)[:, None]) ** 2, chosen))

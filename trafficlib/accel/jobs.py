@@ -1,0 +1,25 @@
+"""What the driver and a training task say to each other. It needs no torch."""
+
+from dataclasses import dataclass
+
+from trafficlib.accel.network import Kind, Network
+from trafficlib.accel.settings import NetworkSettings
+
+
+@dataclass(frozen=True)
+class Job:
+    """One network to fit."""
+
+    name: str
+    kind: Kind
+    settings: NetworkSettings
+    seed: int
+    cluster: int | None = None  # None for a network that all clusters share
+    start: Network | None = None  # weights to fine-tune
+
+
+@dataclass(frozen=True)
+class Fitted:
+    network: Network
+    mse: float  # on the validation windows of its cluster
+    curve: list[tuple[int, float]]  # steps, and the validation error by then
