@@ -58,3 +58,11 @@ class Map(_Panel):
 
 
 Panel = Annotated[Table | Chart | Heatmap | Map, Field(discriminator="kind")]
+
+
+def show_cell(value: object) -> str:
+    """A number to about four digits, and nothing for a missing value."""
+    if isinstance(value, float):
+        decimals = 0 if abs(value) >= 1000 else 2 if abs(value) >= 10 else 3
+        return "" if value != value else f"{value:.{decimals}f}"
+    return "" if value is None else str(value)

@@ -82,7 +82,9 @@ class Intake(ABC):
     # Rows with equal keys merge, column by column, and come out sorted by the key.
     key: Sequence[str]
     # Side tables by name, with their keys. They merge the same way, in one shard.
-    side_keys: dict[str, Sequence[str]] = {}  # noqa: RUF012
+    side_keys: dict[str, Sequence[str]] = {}
+    # For the refusal of guessed rows: what their file fails to name, and how to name it.
+    guessed = ("series", "Name it in a column")
 
     def read_binary(self, source: Source, options: ReadOptions) -> Iterator[Rows] | None:
         """Read a file that is not a table, such as an array. None if it is not ours."""

@@ -18,5 +18,7 @@ def factor(column: str, unit: str) -> float:
     """What to multiply by to get from `unit` to the unit of a clean column."""
     known = next((units for end, units in FACTORS.items() if column.endswith(end)), {})
     if unit not in known:
-        raise ValueError(f"{column} cannot be in '{unit}'; it takes {', '.join(known) or 'no unit'}")
+        raise ValueError(
+            f"{column} cannot be in '{unit}'; it takes {', '.join(known) or 'no unit'}"
+        )
     return known[unit]

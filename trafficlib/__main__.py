@@ -1,0 +1,5 @@
+"""`python -m trafficlib`."""
+
+from trafficlib.cli import main
+
+main()

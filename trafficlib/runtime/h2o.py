@@ -1,0 +1,80 @@
+"""Starting H2O through Sparkling Water, confined and behind a password."""
+
+import contextlib
+import hashlib
+import io
+import os
+import secrets
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+
+from pyspark.sql import SparkSession
+
+from trafficlib.config import H2OSettings
+from trafficlib.errors import InputError
+from trafficlib.runtime.spark import open_packages
+
+USER = "trafficlib"
+PASSWORD_FILE_VARIABLE = "TRAFFICLIB_H2O_PASSWORD_FILE"
+
+
+def start_h2o(spark: SparkSession, settings: H2OSettings, log_folder: Path) -> Any:
+    """Return Sparkling Water's H2OContext, with the `h2o` package connected to it."""
+    open_packages()
+    # Both packages print banners and deprecation warnings that no user can act on.
+    with contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+        import h2o
+        from pysparkling import H2OConf, H2OContext
+
+        conf = H2OConf().setReplDisabled().setLogLevel("WARN").setProgressBarDisabled()
+        conf.setBackendHeartbeatInterval(5000)
+        if settings.backend == "external":
+            password = _external_password()
+            conf.setExternalClusterMode().useManualClusterStart().setClusterSize(settings.nodes)
+            conf.setH2OCluster(settings.node).setCloudName(settings.name)
+        else:
+            password = secrets.token_urlsafe(24)
+            # Only nodes of one name form a cloud, so two jobs never join each other.
+            conf.setInternalClusterMode().setCloudName(f"trafficlib-{secrets.token_hex(8)}")
+            _confine(conf, spark, log_folder)
+        # The proxy on the driver listens on every interface, so the login is what guards it.
+        with tempfile.NamedTemporaryFile(
+            "w", suffix=".realm", dir=spark.sparkContext._temp_dir, delete=False
+        ) as realm:
+            realm.write(realm_line(password))
+        conf.setHashLoginEnabled().setLoginConf(realm.name).setUserName(USER).setPassword(password)
+        context = H2OContext.getOrCreate(conf)
+    h2o.no_progress()
+    return context
+
+
+def disconnect_h2o() -> None:
+    """End the client's session now, so that it does not try at exit, when H2O is gone."""
+    import h2o
+
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.suppress(Exception):
+        h2o.connection().close()
+
+
+def realm_line(password: str) -> str:
+    """A line of Jetty's password file. MD5 is all it offers; the password is long and random."""
+    return f"{USER}: MD5:{hashlib.md5(password.encode()).hexdigest()}\n"
+
+
+def _confine(conf: Any, spark: SparkSession, log_folder: Path) -> None:
+    if spark.sparkContext.master.startswith("local"):
+        conf.setLogDir(str(log_folder))
+    if spark.conf.get("spark.driver.host") in ("127.0.0.1", "localhost"):
+        conf.setExtraProperties("-ip 127.0.0.1 -web_ip 127.0.0.1")
+
+
+def _external_password() -> str:
+    try:
+        return Path(os.environ[PASSWORD_FILE_VARIABLE]).read_text().strip()
+    except (KeyError, OSError):
+        raise InputError(
+            f"An external H2O cluster needs {PASSWORD_FILE_VARIABLE} to name a readable file "
+            f"that holds the password of its user '{USER}'."
+        ) from None
