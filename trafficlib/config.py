@@ -3,7 +3,7 @@
 import difflib
 import os
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -56,14 +56,17 @@ class Settings(Section):
 
 
 def load_settings(
-    home: str | Path | None = None, config: str | Path | None = None, pairs: Iterable[str] = ()
+    home: str | Path | None = None,
+    config: str | Path | None = None,
+    pairs: Iterable[str] = (),
+    overrides: Mapping[str, Any] | None = None,
 ) -> Settings:
-    """Later sources win: defaults, environment, the file, the pairs, then `home`."""
+    """Later sources win: defaults, environment, the file, the pairs, overrides, then `home`."""
     config = config or os.environ.get("TRAFFICLIB_CONFIG")
     values = _read_toml(Path(config)) if config else {}
     values.setdefault("home", os.environ.get("TRAFFICLIB_HOME") or Settings().home)
-    for pair in pairs:
-        _assign(values, pair)
+    for key, value in [*map(_read_pair, pairs), *(overrides or {}).items()]:
+        _assign(values, key, value)
     values["home"] = Path(str(home or values["home"])).expanduser().absolute()
     if values["home"].is_file():
         raise InputError(f"{values['home']} is a file; --home takes a folder.")
@@ -80,20 +83,24 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"Cannot read the settings in {path}: {error}") from None
 
 
-def _assign(values: dict[str, Any], pair: str) -> None:
+def _read_pair(pair: str) -> tuple[str, Any]:
     key, equals, text = (part.strip() for part in pair.partition("="))
     if not equals:
         raise InputError(f"--set takes key=value, not '{pair}'.")
+    try:
+        return key, tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key, text  # a bare word needs no quotes on a command line
+
+
+def _assign(values: dict[str, Any], key: str, value: Any) -> None:
     # Spark's own keys have dots in them.
     *sections, name = key.split(".", 2 if key.startswith("spark.conf.") else -1)
     for section in sections:
         values = values.setdefault(section, {})
         if not isinstance(values, dict):
             raise InputError(f"Setting {key}: {section} is a value, not a section.")
-    try:
-        values[name] = tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        values[name] = text  # a bare word needs no quotes on a command line
+    values[name] = value
 
 
 def setting_keys(section: Section, prefix: str = "") -> Iterator[str]:

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from trafficlib.store.lake import Draft, Lake
     from trafficlib.store.registry import Version
 
-TASKS = ("flow", "accel", "route")
+TASKS = {"flow": "Traffic flow", "accel": "Acceleration", "route": "Taxi routes"}
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs, so that `--help` and `check` stay quick."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,9 +42,11 @@ app.add_typer(batches, name="batches")
 @app.command()
 def demo(home: HomeFolder = None, config: Config = None, pairs: Pairs = None) -> None:
     """Run all three tasks on a small synthetic city, and write the report."""
-    from trafficlib.demo import run_demo
+    from trafficlib.cli.demo import run_demo
 
-    run_demo(home or Path("trafficlib-demo"), config, pairs or [])
+    run_demo(
+        partial(app, standalone_mode=False), home or Path("trafficlib-demo"), config, pairs or []
+    )
 
 
 @app.command()
@@ -229,15 +232,15 @@ def report(
     pairs: Pairs = None,
 ) -> None:
     """Write one self-contained HTML page on every task that has a model."""
-    from trafficlib.report import write_report
+    from trafficlib.report.page import write_report
 
-    print(write_report(start_run(home, config, pairs), output))
+    print(write_report(start_run(home, config, pairs).settings, output))
 
 
 @app.command()
 def nightly(home: HomeFolder = None, config: Config = None, pairs: Pairs = None) -> None:
     """Ingest the inboxes, retrain, promote what is no worse, forecast and report."""
-    from trafficlib.nightly import run_nightly
+    from trafficlib.nightly.night import run_nightly
 
     summary = run_nightly(start_run(home, config, pairs))
     print(summary.model_dump_json(indent=2))

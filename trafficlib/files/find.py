@@ -8,11 +8,12 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 from pyarrow import fs
 
 from trafficlib.errors import InputError
@@ -42,6 +43,12 @@ class Source:
     size: int  # as stored, so packed if it is packed
     modified_ns: int = 0
     member: str | None = None
+    content: bytes | None = field(default=None, repr=False)  # in place of a file
+
+    @classmethod
+    def of_table(cls, table: pa.Table) -> "Source":
+        pq.write_table(table, sink := io.BytesIO())
+        return cls(fs.LocalFileSystem(), "DataFrame/rows", sink.tell(), content=sink.getvalue())
 
     @property
     def name(self) -> str:
@@ -66,12 +73,18 @@ class Source:
         """Its unpacked bytes. Damage found while reading them is an InputError."""
         try:
             with ExitStack() as stack:
-                stream: Any = stack.enter_context(self.system.open_input_file(self.path))
+                stream: Any = stack.enter_context(
+                    io.BytesIO(self.content)
+                    if self.content
+                    else self.system.open_input_file(self.path)
+                )
                 if self.member:
                     stream = stack.enter_context(zipfile.ZipFile(stream).open(self.member))
                 packed = stream.read(2) == b"\x1f\x8b"
                 stream.seek(0)
-                yield gzip.GzipFile(fileobj=stream) if packed else stream
+                if packed:
+                    stream = gzip.GzipFile(fileobj=stream)
+                yield stream
         except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
             raise self.error(f"is truncated or damaged ({error}). Download it again.") from None
         except (OSError, NotImplementedError, RuntimeError) as error:  # the last: a zip's password
@@ -89,7 +102,7 @@ class Source:
             while content.tell() <= limit and (piece := stream.read(16 << 20)):
                 content.write(piece)
             size = content.tell()
-            if size <= limit and content.getbuffer()[:2] == b"PK":
+            if size <= limit and content.getvalue().startswith(b"PK"):
                 size = sum(member.file_size for member in zipfile.ZipFile(content).infolist())
         if size > limit:
             raise self.error(f"unpacks to over {limit >> 20} MB. Split it into smaller files.")

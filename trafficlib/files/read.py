@@ -30,6 +30,10 @@ class RefusedFiles(InputError):
         return "\n".join(shown + [f"{more} more files were refused."] * (more > 0))
 
 
+class NoKnownFiles(RefusedFiles):
+    """None of the files holds rows in a format of the task."""
+
+
 @dataclass(frozen=True)
 class Cleaned:
     rows: pa.Table
@@ -80,7 +84,7 @@ def check_reports(intake: Intake, reports: Sequence[FileReport]) -> None:
             report.name: f"{report.name} {report.skipped or 'has no rows'}." for report in reports
         }
         first = next(iter(reasons))
-        raise RefusedFiles(reasons | {first: f"{reasons[first]} {advice}"})
+        raise NoKnownFiles(reasons | {first: f"{reasons[first]} {advice}"})
 
 
 def clean_rows(

@@ -249,9 +249,9 @@ def _worksheets(source: Source) -> list[str]:
     if b"[Content_Types].xml" not in content.getvalue() and content.getvalue()[:2] == b"PK":
         return []  # some other zip archive, such as an array
     try:
-        book = CalamineWorkbook.from_filelike(content, load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(content)
         pages = [
-            book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
             for name in book.sheet_names
         ]
     except CalamineError as error:

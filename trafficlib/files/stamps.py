@@ -12,8 +12,16 @@ ORDERS: tuple[Order, ...] = ("day_first", "month_first")
 
 NO_TIME = np.datetime64("NaT", "us")
 _CLOCKS = (" %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p", "")
-_SPELT_DATES = ("%Y/%m/%d", "%Y-%m-%d", "%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y")
-_SPELT_DATES += ("%d %B %Y", "%B %d, %Y")
+_SPELT_DATES = (
+    "%Y/%m/%d",
+    "%Y-%m-%d",
+    "%d %b %Y",
+    "%d-%b-%Y",
+    "%d-%b-%y",
+    "%b %d, %Y",
+    "%d %B %Y",
+    "%B %d, %Y",
+)
 _OFFSET = r":\d\d(?:\.\d+)? ?(?:Z|[-+]\d\d(?::?\d\d)?)$"
 
 

@@ -64,7 +64,7 @@ def realm_line(password: str) -> str:
 
 
 def _confine(conf: Any, spark: SparkSession, log_folder: Path) -> None:
-    if spark.sparkContext.master.startswith("local"):
+    if str(spark.sparkContext.master).startswith("local"):
         conf.setLogDir(str(log_folder))
     if spark.conf.get("spark.driver.host") in ("127.0.0.1", "localhost"):
         conf.setExtraProperties("-ip 127.0.0.1 -web_ip 127.0.0.1")

@@ -52,9 +52,7 @@ def start_spark(settings: Settings, log: Path) -> SparkContext:
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     for key, value in (DEFAULTS | LOCAL_DEFAULTS if local else DEFAULTS).items():
         conf.setIfMissing(key, value)
-    context = SparkContext(conf=conf)
-    context.setLogLevel("WARN")
-    return context
+    return SparkContext(conf=conf)
 
 
 def open_packages() -> None:

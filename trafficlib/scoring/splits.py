@@ -6,7 +6,8 @@ from datetime import datetime
 from trafficlib.errors import InputError
 from trafficlib.task import TrainRequest
 
-VALIDATION_SHARE = 1 / 9  # of what training may see, which by default is 90% of the stored time
+TEST_SHARE = 0.1  # of the stored time
+VALIDATION_SHARE = 1 / 9  # of the rest, so by default as long as the test data
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class TimeSplit:
 
 def split_by_time(start: datetime, end: datetime, request: TrainRequest) -> TimeSplit:
     """Split the stored time from `start` up to, but not including, `end`."""
-    until = min(request.until, end) if request.until else start + 0.9 * (end - start)
+    until = min(request.until, end) if request.until else end - TEST_SHARE * (end - start)
     if until <= start:
         raise InputError(f"--until must be after the stored data begins, at {start.isoformat()}.")
     validate_from = request.validate_from or until - VALIDATION_SHARE * (until - start)

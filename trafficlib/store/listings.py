@@ -64,5 +64,5 @@ def rows_set_aside(settings: Settings, task: str, batch: Batch) -> pa.Table:
     return name_sources(aside, batch.files)
 
 
-def _tasks(task: str | None) -> tuple[str, ...]:
-    return (known_task(task),) if task else TASKS
+def _tasks(task: str | None) -> list[str]:
+    return [known_task(task)] if task else list(TASKS)

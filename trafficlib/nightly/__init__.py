@@ -1,0 +1,1 @@
+"""Unattended ingesting, retraining and reporting."""

@@ -1,0 +1,116 @@
+"""One night: for each task ingest, retrain, forecast; then report and tidy up."""
+
+import shutil
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel
+
+from trafficlib.config import Settings
+from trafficlib.files.output import write_table
+from trafficlib.files.whole import write_whole
+from trafficlib.forecasting import Predictor
+from trafficlib.nightly.gate import challenge
+from trafficlib.nightly.inbox import Inbox, Seen
+from trafficlib.nightly.summary import Summary, TaskNight
+from trafficlib.runtime.failures import explain
+from trafficlib.runtime.run import Run
+from trafficlib.store.lake import open_lake, read_manifest
+from trafficlib.store.registry import Registry
+from trafficlib.task import TASKS, ReadOptions
+
+DAY_S = 86_400
+
+
+class Progress(BaseModel):
+    """How far a task has got, saved after each step so that the next night carries on from it."""
+
+    seen: dict[str, Seen] = {}
+    trained_on: str | None = None  # a lake's fingerprint
+    forecast_from: str | None = None  # that, and the champion's number
+
+
+def run_nightly(run: Run) -> Summary:
+    settings, began = run.settings, time.monotonic()
+    summary = Summary(started=datetime.now(UTC))
+    try:
+        # The operating system holds the lock, so a crash leaves none behind.
+        lock = FileLock(settings.home / "locks" / "nightly.lock").acquire(blocking=False)
+    except Timeout:
+        return summary.model_copy(update={"declined": True})
+    with lock:
+        before = Summary.last(settings)
+        # Flow goes last: a lost H2O node takes the whole Spark application with it.
+        for task in reversed(TASKS):
+            summary.tasks[task] = night = TaskNight()
+            try:
+                _tend(run, task, night)
+            except Exception as error:
+                night.error = explain(error)
+        try:
+            _finish(run, summary, before)
+            summary.seconds = round(time.monotonic() - began, 1)
+            summary.save(settings)
+        except Exception as error:
+            summary.error = explain(error)
+    return summary
+
+
+def _tend(run: Run, task: str, night: TaskNight) -> None:
+    settings = run.settings
+    path = settings.home / "nightly" / f"{task}.json"
+    progress = Progress.model_validate_json(path.read_bytes()) if path.exists() else Progress()
+
+    inbox = Inbox(settings, task, progress.seen)
+    if (batch := inbox.ingest_new(run)) and batch.id:
+        night.batch, night.rows_added = f"{task}-{batch.id}", batch.kept
+    night.held, night.skipped, progress.seen = inbox.held(), inbox.skipped, inbox.seen
+    write_whole(path, progress.model_dump_json())
+
+    lake, registry = open_lake(settings, task), Registry(settings, task)
+    if not lake.rows():
+        return
+    night.data_until = span[1] if (span := lake.span()) else None
+    night.stale = inbox.folder.is_dir() and _is_stale(settings, task)
+    champion = registry.champion()
+    if lake.fingerprint() not in (progress.trained_on, champion and champion.card.fingerprint):
+        challenge(run, lake, night)
+        progress.trained_on = lake.fingerprint()
+        write_whole(path, progress.model_dump_json())
+        registry.prune(settings.nightly.keep_versions)
+
+    champion = registry.require_champion()
+    night.champion = champion.number
+    if progress.forecast_from != (basis := f"{lake.fingerprint()}/{champion.number}"):
+        output = settings.home / "forecasts" / f"{task}.csv"
+        write_table(output, Predictor.load(champion, None, ReadOptions(settings)).from_rows(None))
+        night.forecast, progress.forecast_from = str(output), basis
+        write_whole(path, progress.model_dump_json())
+
+
+def _is_stale(settings: Settings, task: str) -> bool:
+    newest = max(batch.at for batch in read_manifest(settings, task).live_batches())
+    return datetime.now(UTC) - newest > timedelta(hours=settings.nightly.stale_hours)
+
+
+def _finish(run: Run, summary: Summary, before: Summary | None) -> None:
+    from trafficlib.report.page import write_report
+
+    nights, home = summary.tasks.values(), run.settings.home
+    news = any(night.forecast or night.challenger for night in nights)
+    news |= before is None or summary.problems() != before.problems()
+    if news and any(Registry(run.settings, task).champion() for task in TASKS):
+        summary.report = str(write_report(run.settings, night=summary))
+    _remove_older(list(home.glob("logs/*")), run.settings.nightly.keep_log_days)
+    _remove_older(list(home.glob("models/*/.draft-*")), 2)  # left by a killed training
+
+
+def _remove_older(paths: list[Path], days: int) -> None:
+    for path in paths:
+        if path.stat().st_mtime < time.time() - days * DAY_S:
+            if path.is_dir():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
