@@ -27,8 +27,8 @@ STANDING_M = 10.0  # closer than this to the last fix used, a fix tells nothing 
 BACKWARDS_M = 60.0  # how far jitter can seem to move a vehicle back along its link
 TOP_SPEED_MPS = 55.0
 LONGEST_BLIND_S = 180.0  # off the map for longer, the vehicle could have gone anywhere
-BEAM = 4.5  # states that cost this much more than the best are dropped...
-BEAM_M = 150.0  # ...unless a detour of this length would cost more
+BEAM = 7.0  # states that cost this much more than the best are dropped...
+BEAM_M = 400.0  # ...unless a detour of this length would cost more
 
 
 @njit(cache=True, nogil=True)

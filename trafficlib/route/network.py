@@ -40,6 +40,11 @@ def build_roads(extract: Extract) -> Roads:
     name_of = np.array([names[label] if label else -1 for label in labels], np.int32)
     centre = _centre(np.array([extract.positions[node] for node in vertex_id]))
 
+    numbers = number.tolist()
+
+    def renumbered(copies: list[int]) -> list[int]:
+        return [numbers[copy] for copy in copies]
+
     def metres(points: list[tuple[float, float]]) -> np.ndarray:
         lon, lat = np.reshape(points, (-1, 2)).T
         return np.column_stack(projection(*centre)(lon.tolist(), lat.tolist()))
@@ -60,7 +65,7 @@ def build_roads(extract: Extract) -> Roads:
         link_head=np.searchsorted(vertex_id, [link.head for link in ordered]).astype(np.int32),
         link_original=number[np.array(original)[order]],
         link_first_turn=starts_of(np.array([len(turns[copy]) for copy in order])),
-        turn_to=number[[after for copy in order for after in turns[copy]]],
+        turn_to=np.array([link for copy in order for link in sorted(renumbered(turns[copy]))], np.int32),
         place_xy=metres([place[1:] for place in extract.places]),
         place_name=name_of[len(roads) :],
         name_bytes=np.frombuffer(

@@ -1,6 +1,9 @@
 """Lists of lists, held as one flat array and the index at which each list starts."""
 
+import zlib
+
 import numpy as np
+import pyarrow as pa
 
 
 def starts_of(sizes: np.ndarray) -> np.ndarray:
@@ -49,3 +52,14 @@ def shares(groups: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def softmax(groups: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return shares(groups, np.exp(np.clip(scores, -60, 60), dtype=np.float64))
+
+
+def batches(starts: np.ndarray, size: int) -> list[int]:
+    """The bounds of runs of lists that hold about `size` elements each."""
+    return run_starts(starts[:-1] // size).tolist()
+
+
+def text_keys(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """A number for each text that is the same in every process; 0 for null."""
+    keys = [0 if text is None else zlib.crc32(text.encode()) + 1 for text in texts.to_pylist()]
+    return np.array(keys, np.int64)

@@ -44,7 +44,7 @@ class Roads:
     link_head: np.ndarray
     link_original: np.ndarray
     link_first_turn: np.ndarray
-    turn_to: np.ndarray
+    turn_to: np.ndarray  # ascending for each link
     place_xy: np.ndarray
     place_name: np.ndarray
     name_bytes: np.ndarray  # UTF-8, one name a line
@@ -124,6 +124,16 @@ class Roads:
         before, after = self.turn_from, self.turn_to
         same_road = self.link_road[before] == self.link_road[after]
         return same_road & (self.link_forward[before] != self.link_forward[after])
+
+    @cached_property
+    def _turn_keys(self) -> np.ndarray:
+        return np.append(self.turn_from << 32 | self.turn_to, 2**62)
+
+    def turn_between(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """The turn from each link onto the next, or the number of turns where there is none."""
+        keys = before.astype(np.int64) << 32 | after
+        found = np.searchsorted(self._turn_keys, keys)
+        return np.where(self._turn_keys[found] == keys, found, len(self.turn_to))
 
     def street(self, link: int) -> str | None:
         name = self.road_name[self.link_road[link]]

@@ -4,10 +4,11 @@ from typing import Annotated
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from trafficlib.sections import TaskSection
+from trafficlib.sections import TaskSection, Zone
 
 
 class RouteSettings(TaskSection):
+    zone: Zone | None = None  # by default, the zone in which the data lies
     trip_gap_s: float = Field(300, gt=0, le=86_400)  # a longer silence ends a taxi's trip
     gps_noise_m: float = Field(12, ge=2, le=50)
     # Place radii that DHMTP chooses from on validation data.

@@ -1,0 +1,78 @@
+"""How files of taxi GPS become clean fixes, and those become matched trips."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trafficlib.files.block import TIME
+from trafficlib.route.clean import DAY_S, clean_fixes, seconds
+from trafficlib.route.ragged import text_keys
+from trafficlib.route.read import FORMATS
+from trafficlib.route.week import zone_at
+from trafficlib.task import Intake, ReadOptions, Rows
+
+if TYPE_CHECKING:
+    from trafficlib.config import Settings
+    from trafficlib.runtime.run import Run
+    from trafficlib.store.lake import Draft, Lake
+
+FORECAST_SHARDS = 32
+
+
+class RouteIntake(Intake):
+    name = "route"
+    formats = FORMATS
+    schema = pa.schema(
+        {
+            "trip_id": pa.string(),
+            "taxi_id": pa.string(),
+            "occupied": pa.bool_(),
+            "time": TIME,
+            "lon": pa.float64(),
+            "lat": pa.float64(),
+            "guessed": pa.bool_(),
+            "named_by_file": pa.bool_(),
+        }
+    )
+    key = ("taxi_id", "trip_id", "time")
+    guessed = ("taxi", "Give each taxi's file a name of its own")
+
+    def shard_of(self, rows: pa.Table) -> pa.Array:
+        """Days since 1970, in UTC."""
+        return pa.array((seconds(rows) // DAY_S).astype(np.int64))
+
+    def neighbours(self, shard: int) -> list[int]:
+        return [shard - 1, shard + 1]
+
+    def forecast_shard_of(self, rows: pa.Table) -> pa.Array:
+        names = pc.coalesce(rows["taxi_id"], rows["trip_id"]).combine_chunks().dictionary_encode()
+        return pa.array(text_keys(names.dictionary) % FORECAST_SHARDS).take(names.indices)
+
+    def clean(self, rows: pa.Table, settings: Settings) -> Rows:
+        return clean_fixes(rows, settings.route.trip_gap_s)
+
+    def notes(self, clean: pa.Table) -> dict[str, int]:
+        return {"fixes are of vacant taxis": pc.sum(pc.invert(clean["occupied"])).as_py() or 0}
+
+    def derive(self, run: Run, draft: Draft, shards: list[int], options: ReadOptions) -> list[str]:
+        from trafficlib.route.rematch import update_trips
+
+        return update_trips(run, draft, shards, options)
+
+    def implausible(self, before: Lake, after: Lake, shards: list[int]) -> list[str]:
+        from trafficlib.route.vetting import doubts_about
+
+        return doubts_about(before, after, shards)
+
+    def zone(self, settings: Settings, lake: Lake, rows: pa.Table | None = None) -> str:
+        known = settings.route.zone or lake.catalog.facts.get("zone")
+        if known or rows is None:
+            return known or "UTC"
+        return zone_at(rows["lon"].to_numpy(), rows["lat"].to_numpy())
+
+
+INTAKE = RouteIntake()
