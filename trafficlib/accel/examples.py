@@ -12,7 +12,7 @@ from trafficlib.accel.frames import HISTORY
 from trafficlib.accel.mixture import Mixture, fit_mixture
 from trafficlib.accel.roads import fit_profiles, read_held_out
 from trafficlib.accel.settings import AccelSettings
-from trafficlib.accel.split import Part, part_of
+from trafficlib.accel.split import Part, lot, part_of
 from trafficlib.accel.tracks import Tracks
 from trafficlib.accel.windows import Windows, for_scoring, overlapping, segments
 from trafficlib.errors import InputError
@@ -35,7 +35,7 @@ def prepare(
 ) -> Examples:
     """Fit the encoder on training vehicles alone, and encode their windows and validation's."""
     random = np.random.default_rng(seed)
-    part = part_of(tracks["recording"], tracks["vehicle_id"], settings.fold)
+    part = _parts(tracks, settings.fold)
     whole, validation = _choose_windows(tracks, part, settings, random)
     train = whole.shortened_at_random(random)
     if settings.windows == "overlapping":
@@ -55,6 +55,16 @@ def prepare(
     return Examples(encoder, whole, *inputs, reused)
 
 
+def _parts(tracks: Tracks, fold: int) -> np.ndarray:
+    """If the hash leaves a handful of vehicles with none for validation, training lends one."""
+    part = part_of(tracks["recording"], tracks["vehicle_id"], fold)
+    ends = overlapping(tracks).ends
+    if Part.VALIDATION not in part[ends] and Part.TRAIN in part[ends]:
+        lots = lot(tracks["recording"], tracks["vehicle_id"])
+        part[lots == lots[ends[part[ends] == Part.TRAIN]].max()] = Part.VALIDATION
+    return part
+
+
 def _choose_windows(
     tracks: Tracks, part: np.ndarray, settings: AccelSettings, random: np.random.Generator
 ) -> tuple[Windows, Windows]:
@@ -69,8 +79,8 @@ def _choose_windows(
     if not len(train) or np.isnan(validation.actual()).all(0).any():
         raise InputError(
             f"Too few vehicles have an unbroken track of {60 if paper else 7} s: "
-            f"{train.vehicles()} for training and {validation.vehicles()} for validation, which "
-            "gets 15% of all vehicles. Ingest more tracks."
+            f"{train.vehicles()} for training and {validation.vehicles()} for validation. "
+            "Ingest more tracks."
         )
     return train, validation
 

@@ -16,6 +16,7 @@ STATISTICS = (
 )
 STEADY_MPS2 = 0.1
 IDLE_MPS = 0.1
+TRAIL_S = np.r_[0:20, 20:40:2] * FRAME_S
 CUT_IN_MPS = 12  # spacing that changes faster than this has a new leader
 
 
@@ -61,14 +62,37 @@ def leader_gain_mps(spacing_m: np.ndarray) -> np.ndarray:
 
 def motion(windows: Windows) -> np.ndarray:
     """The vehicle's own movement and that of those around it. What is missing reads as 0."""
-    speed = windows.past("speed_mps")
+    speed, spacing = windows.past("speed_mps"), windows.past("spacing_m")
+    gain = leader_gain_mps(spacing)
     columns = [
         *_own(windows, speed),
-        *_following(windows, speed),
+        *_following(speed, gain, spacing[:, -1]),
+        *leaders_trail(speed, gain, spacing[:, -1], windows.lengths),
         *_stepping(windows, speed),
         *_surroundings(windows),
     ]
     return np.nan_to_num(np.column_stack(columns).astype(np.float32), copy=False)
+
+
+def leaders_trail(
+    speed: np.ndarray, gain: np.ndarray, now_m: np.ndarray, lengths: np.ndarray
+) -> list[np.ndarray]:
+    """The leader's acceleration and extra speed when it was where we will be at each of `TRAIL_S`.
+
+    A follower tends to repeat what its leader did at the same spot, as in Newell's model.
+    """
+    # The gain is over a frame's length, so add our own speed in the middle of that frame.
+    leader_mps = (gain[:, 1:] + (speed[:, 1:] + speed[:, :-1]) / 2)[:, ::-1]  # newest first
+    leader_mps2 = (-np.gradient(leader_mps, FRAME_S, axis=1)).clip(-4, 4)
+    driven_m = leader_mps.clip(0).cumsum(1) * FRAME_S
+    behind_m = now_m[:, None] - speed[:, -1:] * TRAIL_S.astype(np.float32)
+    ago = (driven_m[:, None, :] < behind_m[:, :, None]).sum(2, dtype=np.int8)
+    known = (ago > 0) & (ago < lengths[:, None] - 2) & (now_m[:, None] < OPEN_ROAD_M)
+    accel, extra = (
+        known * np.take_along_axis(values, known * ago, axis=1)
+        for values in (leader_mps2, leader_mps - speed[:, -1:])
+    )
+    return [accel, extra[:, ::3]]
 
 
 def _own(windows: Windows, speed: np.ndarray) -> list[np.ndarray]:
@@ -84,9 +108,7 @@ def _own(windows: Windows, speed: np.ndarray) -> list[np.ndarray]:
     ]
 
 
-def _following(windows: Windows, speed: np.ndarray) -> list[np.ndarray]:
-    spacing = windows.past("spacing_m")
-    gain, now_m = leader_gain_mps(spacing), spacing[:, -1]
+def _following(speed: np.ndarray, gain: np.ndarray, now_m: np.ndarray) -> list[np.ndarray]:
     return [
         gain @ POOLING,
         (gain + speed - speed[:, -1:]) @ POOLING,  # the leader's speed, against ours now

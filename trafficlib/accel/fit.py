@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -22,7 +23,7 @@ from trafficlib.accel.windows import pieces
 CHECK_EVERY_STEPS = 100
 PATIENCE_CHECKS = 6
 FINE_TUNING_PATIENCE_CHECKS = 2
-FINE_TUNING_RATE = 0.25  # of the learning rate
+FINE_TUNING_SHARE = 0.25  # of the learning rate, and of the most steps
 AVERAGED_STEPS = 300
 
 
@@ -51,8 +52,8 @@ class Module(nn.Module):
         # It starts by predicting zero, and deaf to the clusters until it is trained on them.
         for parameter in *self.accel.parameters(), *self.spread.parameters():
             nn.init.zeros_(parameter)
-        for layer in self.dense[:1]:
-            nn.init.zeros_(layer.weight[:, :clusters])
+        if self.dense:
+            nn.init.zeros_(self.get_parameter("dense.0.weight")[:, :clusters])
 
     def forward(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
         parts = [self.tensor(inputs.clusters)]
@@ -118,7 +119,7 @@ def fit_network(
     if job.start is not None:
         module.load_state_dict({k: module.tensor(v.copy()) for k, v in job.start.weights.items()})
     schedule = _for_epochs if job.settings.epochs else _until_no_better
-    patience = PATIENCE_CHECKS if job.start is None else FINE_TUNING_PATIENCE_CHECKS
+    patience = FINE_TUNING_PATIENCE_CHECKS if job.start else PATIENCE_CHECKS
     curve: list[tuple[int, float]] = []
     for progress in schedule(job, module, train, validation):
         watch(progress)
@@ -128,7 +129,7 @@ def fit_network(
             kept, kept_mse = progress.module.export(), progress.mse
         elif checks_since_best >= patience:
             break
-    return Fitted(kept, kept_mse, curve)
+    return Fitted(kept, kept_mse, np.array(curve))
 
 
 def _own_share(job: Job, inputs: Inputs) -> Inputs:
@@ -139,7 +140,7 @@ def _own_share(job: Job, inputs: Inputs) -> Inputs:
 
 
 def _for_epochs(job: Job, module: Module, train: Inputs, validation: Inputs) -> Iterator[Progress]:
-    steps_per_epoch = -(-len(train) // job.settings.batch_size)
+    steps_per_epoch = math.ceil(len(train) / job.settings.batch_size)
     steps = islice(_descend(job, module, train), steps_per_epoch * (job.settings.epochs or 0))
     for step in steps:
         if step % steps_per_epoch == 0:
@@ -152,18 +153,21 @@ def _until_no_better(
     """Checks a running average of the weights, which is smooth enough to stop on."""
     average = copy.deepcopy(module)
     pairs = list(zip(average.parameters(), module.parameters(), strict=True))
+    last_step = math.ceil(job.settings.max_steps * (FINE_TUNING_SHARE if job.start else 1))
     yield Progress(0, average.mse(validation), average)
-    for step in islice(_descend(job, module, train), job.settings.max_steps):
+    for step in islice(_descend(job, module, train), last_step):
+        # Random first weights are worth forgetting quickly, and trained ones are not.
+        span = AVERAGED_STEPS if job.start else min(1 + step / 5, AVERAGED_STEPS)
         for mean, latest in pairs:
-            mean.data.lerp_(latest.data, 1 / min(1 + step / 5, AVERAGED_STEPS))
-        if step % CHECK_EVERY_STEPS == 0 or step == job.settings.max_steps:
+            mean.data.lerp_(latest.data, 1 / span)
+        if step % CHECK_EVERY_STEPS == 0 or step == last_step:
             yield Progress(step, average.mse(validation), average)
 
 
 def _descend(job: Job, module: Module, train: Inputs) -> Iterator[int]:
     """Take steps of Adam for ever, yielding how many so far."""
     settings = job.settings
-    rate = settings.learning_rate * (1 if job.start is None else FINE_TUNING_RATE)
+    rate = settings.learning_rate * (FINE_TUNING_SHARE if job.start else 1)
     optimiser = torch.optim.AdamW(
         module.parameters(), rate, weight_decay=settings.weight_decay, fused=True
     )
@@ -178,4 +182,4 @@ def _descend(job: Job, module: Module, train: Inputs) -> Iterator[int]:
 def _batches(size: int, batch_size: int, seed: int) -> Iterator[np.ndarray]:
     random = np.random.default_rng(seed)
     while True:
-        yield from np.array_split(random.permutation(size), -(-size // batch_size))
+        yield from np.array_split(random.permutation(size), math.ceil(size / batch_size))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pyarrow as pa
 
 from trafficlib.accel import plausibility
@@ -25,6 +24,7 @@ class AccelIntake(Intake):
     name = "accel"
     formats = FORMATS
     key = ("recording", "vehicle_id", "frame")
+    guessed = ("recording", "Give each run its own value in a `recording` column")
     schema = pa.schema(
         {
             "site": pa.string(),

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from trafficlib.accel.network import Kind, Network
 from trafficlib.accel.settings import NetworkSettings
 
@@ -22,4 +24,4 @@ class Job:
 class Fitted:
     network: Network
     mse: float  # on the validation windows of its cluster
-    curve: list[tuple[int, float]]  # steps, and the validation error by then
+    curve: np.ndarray  # a row for each check: the steps so far, and the validation error

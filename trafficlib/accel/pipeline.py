@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
     from trafficlib.runtime.run import Run
     from trafficlib.store.lake import Lake
-    from trafficlib.store.registry import Version
+    from trafficlib.store.versions import Version
 
 METRIC = "RMSE over 5 s (m/s²)"
 ROWS_PER_TASK = 500_000  # small recordings share a task
@@ -81,8 +81,8 @@ class AccelPipeline(Pipeline):
         scores = Scores()
         for part, tables in run.stream(partial(_replay, lake, replay), _groups(lake), "Scoring"):
             scores.add(part)
-            for table in tables if sink else []:
-                sink(table)
+            if sink and tables:
+                sink(pa.concat_tables(tables))
         if not scores.errors or not (served := scores.errors[HISTORY, name]).count.any():
             raise InputError(
                 "No test vehicle has an unbroken track of 7 s; 15% of the vehicles are kept for "

@@ -179,12 +179,13 @@ class _Reader:
 
     def own_time(self) -> tuple[np.ndarray, bool]:
         """Milliseconds, and whether they count from 1970 rather than from the start of a run."""
-        column = self.layout.get("time", "time")
-        if self.block.text(column).null_count == len(self.block) and "frame" in self.layout:
+        if self.block.text("time").null_count == len(self.block) and "frame" in self.layout:
             return np.full(len(self.block), np.nan), False
-        if np.mean(np.abs(self.leniently("time", rows=100)) < 1e8) > 0.5:
-            return 1000 * self.number("time", required=True), False
-        times = self.block.time(column, self.settings.zone)
+        first = self.leniently("time", rows=100)
+        if 2 * np.sum(np.abs(first) < 1e8) > len(first):
+            return 1000 * self.number("time", required="frame" not in self.layout), False
+        required = not {"frame", "recording"} <= self.layout.keys()
+        times = self.block.time("time", self.settings.zone, required=required)
         return ((times - np.datetime64(0, "ms")) / np.timedelta64(1, "ms")).round(), True
 
     def site(self) -> pa.Array:

@@ -56,7 +56,7 @@ def training_panels(outcome: Outcome) -> list[Panel]:
     model, mixture = outcome.model, outcome.model.encoder.mixture
     sizes, *criteria = mixture.criteria.T
     curves = [
-        Series(name=name, x=[steps for steps, _ in curve], y=_numbers(e**0.5 for _, e in curve))
+        Series(name=name, x=_numbers(curve[:, 0]), y=_numbers(curve[:, 1] ** 0.5))
         for name, curve in outcome.curves.items()
     ]
     typical: list[Row] = [

@@ -12,11 +12,11 @@ ModelName = Literal["mlp", "mlp_clusters", "lstm", "gru", "hybrid"]
 class NetworkSettings(Section):
     """How one kind of network is built and fitted."""
 
-    dense_layers: int = Field(3, ge=0)
+    dense_layers: int = Field(default=3, ge=0)
     dense_units: PositiveInt = 128
-    dropout: float = Field(0, ge=0, lt=1)
+    dropout: float = Field(default=0, ge=0, lt=1)
     learning_rate: PositiveFloat = 0.002
-    weight_decay: float = Field(0.3, ge=0)
+    weight_decay: float = Field(default=0.3, ge=0)
     batch_size: PositiveInt = 256
     near_weight: PositiveFloat = 5  # in the loss, of the first second's frames against the rest
     max_steps: PositiveInt = 6000
@@ -41,12 +41,14 @@ class RecurrentSettings(NetworkSettings):
 class AccelSettings(TaskSection):
     zone: Zone = "America/Los_Angeles"
     ngsim_unit: Literal["ft", "m"] | None = None  # by default feet, unless they look like metres
-    models: tuple[ModelName, ...] = Field(get_args(ModelName), min_length=1)
-    fold: int = Field(0, ge=0, le=4)  # the five folds have no test vehicle in common
+    models: tuple[ModelName, ...] = Field(default=get_args(ModelName), min_length=1)
+    fold: int = Field(default=0, ge=0, le=4)  # the five folds have no test vehicle in common
     # "segments" is the paper's cut: 200 frames each, from tracks of 60 s or more.
     windows: Literal["overlapping", "segments"] = "overlapping"
-    max_rows: int = Field(800_000, ge=10_000)  # beyond this, training samples whole vehicles
-    max_windows: int = Field(160_000, ge=100)
+    max_rows: int = Field(
+        default=800_000, ge=10_000
+    )  # beyond this, training samples whole vehicles
+    max_windows: int = Field(default=160_000, ge=100)
     road_profile: bool = True
     max_clusters: PositiveInt = 8
     mixture_regularisation: PositiveFloat = 0.01

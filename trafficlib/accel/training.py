@@ -12,10 +12,11 @@ from trafficlib.accel.examples import Examples
 from trafficlib.accel.idm import calibrate
 from trafficlib.accel.jobs import Fitted, Job
 from trafficlib.accel.model import Candidate, Experts, Model, cluster_name
+from trafficlib.accel.network import Kind
 from trafficlib.accel.settings import AccelSettings
 from trafficlib.scoring.intervals import error_bounds
 
-CELLS = ("lstm", "gru")
+CELLS: tuple[Kind, ...] = ("lstm", "gru")
 IDM_WINDOWS = 3000
 
 # Runs jobs side by side, under a label for the progress bar.
@@ -26,7 +27,7 @@ FitAll = Callable[[list[Job], str], list[Fitted]]
 class Outcome:
     model: Model
     errors: dict[str, float]  # each candidate's validation RMSE, in m/s²
-    curves: dict[str, list[tuple[int, float]]]  # of the shared networks
+    curves: dict[str, np.ndarray]  # of the shared networks
 
 
 def train_model(
@@ -53,7 +54,8 @@ def train_model(
         candidates={},
         driver=calibrate(examples.whole.sample(IDM_WINDOWS, np.random.default_rng(seed))),
     )
-    candidates, errors = {}, {}
+    candidates: dict[str, Candidate] = {}
+    errors: dict[str, float] = {}
     for name in settings.models:
         experts = _experts(name, model, examples.validation)
         candidates[name], errors[name] = _calibrated(model, experts, examples.validation)

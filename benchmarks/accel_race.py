@@ -1,0 +1,80 @@
+"""The paper's recipe against the default: python benchmarks/accel_race.py DATA_FOLDER
+
+Each starts from the same clean US-101 rows, on one core. The clock counts cutting windows,
+clustering and fitting. Both are judged on the same validation vehicles, with the clock stopped.
+"""
+
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from threadpoolctl import threadpool_limits
+
+from trafficlib.accel.examples import prepare
+from trafficlib.accel.fit import Progress, fit_network
+from trafficlib.accel.jobs import Job
+from trafficlib.accel.network import Kind
+from trafficlib.accel.settings import AccelSettings
+from trafficlib.accel.tracks import Tracks
+from trafficlib.config import load_settings
+from trafficlib.files.find import find_sources
+from trafficlib.files.read import read_clean
+from trafficlib.task import ReadOptions, intake_of
+
+PAPER = Path(__file__).parents[1] / "conf/paper.toml"
+SPANS = {"1 s": 10, "2 s": 20, "5 s": 50}
+
+
+def race(rows: pa.Table, settings: AccelSettings, kind: Kind) -> pd.DataFrame:
+    """The skill of one unclustered network at each check, by the seconds spent until then."""
+    began, stopped_s, skills = time.perf_counter(), 0.0, {}
+    examples = prepare(Tracks.of(rows), settings, seed=0)
+    train, validation = examples.train, examples.validation
+    judged = validation[::4]
+    if settings.windows == "segments":
+        # The bare recipe: every history is 10 s, and no time goes on validation.
+        train, validation = replace(train, windows=examples.whole), validation[:1]
+    actual = judged.windows.actual()
+
+    def judge(progress: Progress) -> None:
+        nonlocal stopped_s
+        paused = time.perf_counter()
+        unclustered = replace(judged, clusters=0 * judged.clusters)
+        errors = progress.module.export()(unclustered)[0] - actual
+        skills[paused - began - stopped_s] = {
+            span: 1 - np.nansum(errors[:, :frames] ** 2) / np.nansum(actual[:, :frames] ** 2)
+            for span, frames in SPANS.items()
+        }
+        stopped_s += time.perf_counter() - paused
+
+    job = Job(kind, kind, settings.mlp if kind == "mlp" else settings.recurrent, seed=0)
+    fit_network(job, train, validation, threads=1, watch=judge)
+    return pd.DataFrame.from_dict(skills, orient="index")
+
+
+def main(data: Path) -> None:
+    default, paper = load_settings(), load_settings(config=PAPER)
+    sources = find_sources([data / "accel/us101.csv.gz"])
+    rows = read_clean(intake_of("accel"), sources, ReadOptions(default))[0]
+    with threadpool_limits(1):
+        # Imports and first calls are paid for here, outside the race.
+        race(rows[:30_000], load_settings(pairs=["accel.mlp.max_steps=1"]).accel, "mlp")
+        ours, theirs = race(rows, default.accel, "mlp"), race(rows, paper.accel, "lstm")
+    reached = ours[(ours >= theirs.max()).all(axis=1)]
+    moments = {
+        "paper's BiLSTM, best epoch": theirs.loc[theirs["1 s"].idxmax()],
+        "paper's BiLSTM, 100 epochs": theirs.iloc[-1],
+        "default MLP, on passing the paper's best at every horizon": reached.iloc[0],
+        "default MLP, on stopping": ours.iloc[-1],
+    }
+    table = {name: {"seconds": skill.name, **skill} for name, skill in moments.items()}
+    print(pd.DataFrame(table).T.round(3).to_string())
+    print(f"Time to the paper's best skill: {reached.index[0] / theirs.index[-1]:.3f} of its time")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

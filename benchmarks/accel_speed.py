@@ -1,0 +1,106 @@
+"""Whole commands, timed with defaults: python benchmarks/accel_speed.py DATA_FOLDER
+
+Times US-101, then US-101 repeated under new recordings to the size of all NGSIM. Memory is the
+peak proportional set size of the command and all its children, which needs Linux.
+"""
+
+import contextlib
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from trafficlib.config import load_settings
+from trafficlib.forecasting import Predictor
+from trafficlib.store.registry import Registry
+from trafficlib.task import ReadOptions
+
+ALL_OF_NGSIM_ROWS = 12_000_000
+MANY_VEHICLES = 100_000
+DAY_MS = 86_400_000
+
+
+def memory_gb(pid: int) -> float:
+    total = 0.0
+    with contextlib.suppress(OSError, IndexError):  # the process may end at any moment
+        rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
+        total += int(rollup.split("\nPss:")[1].split()[0]) / 1e6
+        for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            total += sum(memory_gb(int(child)) for child in children.read_text().split())
+    return total
+
+
+def timed(label: str, home: Path, *arguments: str | Path) -> None:
+    command = [sys.executable, "-m", "trafficlib", *map(str, arguments), "--home", str(home)]
+    began, peak_gb = time.perf_counter(), 0.0
+    with tempfile.TemporaryFile("w+") as log:
+        process = subprocess.Popen(command, stdout=log, stderr=log)
+        while process.poll() is None:
+            peak_gb = max(peak_gb, memory_gb(process.pid))
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(0.5)
+        if process.returncode:
+            log.seek(0)
+            sys.exit(log.read())
+    print(f"{label:<40}{time.perf_counter() - began:8.1f} s{peak_gb:6.1f} GB", flush=True)
+
+
+def repeat(rows: pa.Table, copies: int, path: Path) -> Path:
+    """Each copy is a day later, and so in recordings of its own."""
+    at = rows.column_names.index("Global_Time")
+    with csv.CSVWriter(path, rows.schema) as writer:
+        for copy in range(copies):
+            writer.write(rows.set_column(at, "Global_Time", pc.add(rows[at], copy * DAY_MS)))
+    return path
+
+
+def first_frames(rows: pa.Table, frames: int) -> pa.Table:
+    tracks = rows.to_pandas()
+    recording = tracks["Global_Time"] - 100 * tracks["Frame_ID"]
+    age = tracks.groupby([recording, "Vehicle_ID"])["Frame_ID"].rank()
+    return rows.filter(age.to_numpy() <= frames)
+
+
+def latency(home: Path) -> None:
+    settings = load_settings(home)
+    version = Registry(settings, "accel").require_champion()
+    for name in version.trained.candidates:
+        predictor = Predictor.load(version, name, ReadOptions(settings))
+        vehicle = predictor.lake.read()[:100]
+        times_ms = []
+        for _ in range(500):
+            began = time.perf_counter()
+            predictor.from_rows(vehicle)
+            times_ms.append(1000 * (time.perf_counter() - began))
+        median, slow = np.quantile(times_ms, [0.5, 0.99])
+        label = f"one vehicle, {name}{' (served)' * (name == version.trained.served)}"
+        print(f"{label:<40}{median:8.2f} ms, 99th percentile {slow:.2f}", flush=True)
+
+
+def main(data: Path, folder: Path) -> None:
+    us101, small, large = data / "accel/us101.csv.gz", folder / "small", folder / "large"
+    rows, output = csv.read_csv(us101), ("--output", folder / "forecast.parquet")
+    timed("ingest US-101", small, "ingest", "accel", us101)
+    timed("train", small, "train", "accel")
+    timed("evaluate", small, "evaluate", "accel")
+    timed("predict 427 vehicles", small, "predict", "accel", us101, *output)
+    latency(small)
+    copies = -(-ALL_OF_NGSIM_ROWS // len(rows))
+    everything = repeat(rows, copies, folder / "everything.csv")
+    timed(f"ingest {copies * len(rows):,} rows", large, "ingest", "accel", everything)
+    timed("train", large, "train", "accel")
+    timed("evaluate", large, "evaluate", "accel")
+    copies = -(-MANY_VEHICLES // 427)
+    many = repeat(first_frames(rows, 100), copies, folder / "many.csv")
+    timed(f"predict {copies * 427:,} vehicles", small, "predict", "accel", many, *output)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(sys.argv[1]), Path(scratch))
