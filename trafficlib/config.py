@@ -5,9 +5,10 @@ import os
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
-from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt, ValidationError
 
 from trafficlib.accel.settings import AccelSettings
 from trafficlib.errors import InputError
@@ -38,10 +39,23 @@ class NightlySettings(Section):
     keep_log_days: PositiveInt = 14
 
 
+def _plain_location(location: str) -> str:
+    """A location is shown in messages and logs, and has paths appended to it."""
+    parts = urlsplit(location)
+    if parts.scheme and (parts.password or parts.query):
+        raise ValueError(
+            "leave credentials and options out of the URI, and give them in environment variables"
+        )
+    return location
+
+
+Location = Annotated[str, AfterValidator(_plain_location)]
+
+
 class Settings(Section):
     home: Path = Path("trafficlib-home")
-    lake: str | None = None  # a folder or URI; by default inside the home
-    registry: str | None = None  # an MLflow server; by default SQLite inside the home
+    lake: Location | None = None  # a folder or URI; by default inside the home
+    registry: Location | None = None  # an MLflow server; by default SQLite inside the home
     seed: int = Field(0, ge=0)
     large_input_mb: PositiveFloat = 256  # from this size on, `predict` uses Spark
     spark: SparkSettings = Field(default_factory=SparkSettings)

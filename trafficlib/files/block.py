@@ -62,6 +62,20 @@ class Block:
             self.reject(text.is_null().to_numpy(zero_copy_only=False), f"no {_title(column)}")
         return text
 
+    def name(self, column: Column, *, required: bool = False) -> pa.Array:
+        """An id. One that a spreadsheet took for a number loses its .0 and its thousands marks."""
+        coded = self.text(column, required=required).dictionary_encode()
+        names = pc.replace_substring_regex(coded.dictionary, r"^(\d+|[\d,]+,\d{3})[.,]0$", r"\1")
+        grouped = pc.match_substring_regex(names, r"^[1-9]\d{0,2}((,\d{3})+|([. ]\d{3}){2,})$")
+        names = pc.if_else(grouped, pc.replace_substring_regex(names, r"\D", ""), names)
+        return names.take(coded.indices)
+
+    def percent(self, column: Column) -> np.ndarray:
+        """A share of 1, from a column of percentages with or without the sign."""
+        if pa.types.is_string(self._cells(column).type):
+            self.cells[column] = pc.utf8_rtrim(self._cells(column), "% ")
+        return self.number(column) / 100
+
     def number(self, column: Column, *, required: bool = False) -> np.ndarray:
         """Float64, NaN where blank, and in SI if the `units` setting names this column."""
         try:

@@ -1,6 +1,7 @@
 """Numbers as people and spreadsheets write them."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 
 MISSING = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--", "\\n"])
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
+_NEGATIVE = r"^(?:\p{Pd}|\x{2212})(.+)$|^\((.+)\)$|^(.+\d)-$"  # dashes, and accountants' ways
 
 # A mark is surely the decimal one unless it could be grouping thousands.
 _SURE_DECIMAL = r"[-+]?((0?|\d{{4,}}){0}\d+|\d+{0}(\d\d?|\d{{4,}})|[\d{1}]+{1}\d{{3}}{0}\d+)"
@@ -40,9 +42,9 @@ def to_numbers(cells: pa.Array, *, decimal_comma: bool = False) -> tuple[np.ndar
             return _finite(cells.cast(pa.float64()), np.zeros(len(cells), bool))
         except pa.ArrowInvalid:
             pass  # some cell needs the slow way
-    text = pc.utf8_lower(pc.utf8_trim_whitespace(cells.fill_null("")))
-    text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
-    group, mark = (r"[.' \x{a0}\x{202f}]", ",") if decimal_comma else (r"[,' \x{a0}\x{202f}]", ".")
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(cells.fill_null(""), "NFKC")))
+    text = pc.replace_substring_regex(text, _NEGATIVE, r"-\1\2\3")
+    group, mark = ("[.' ]", ",") if decimal_comma else ("[,' ]", ".")
     grouped = pc.match_substring_regex(
         text, rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+([{mark}]\d*)?$"
     )
@@ -56,7 +58,7 @@ def to_numbers(cells: pa.Array, *, decimal_comma: bool = False) -> tuple[np.ndar
 
 def as_number(cell: str) -> float | None:
     """A rough reading of one cell, good enough to recognise a format by."""
-    text = cell.strip()
+    text = unicodedata.normalize("NFKC", cell).strip()
     text = text.replace(",", "" if "." in text or text.count(",") > 1 else ".")
     return float(text) if re.match(NUMBER, text.lower()) else None
 

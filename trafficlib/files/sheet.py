@@ -145,8 +145,11 @@ class TextSheet(Sheet):
         return block
 
     def _is_cut_short(self, content: bytes) -> bool:
-        """A last line with no line end that begins as a row of data does, unlike a footnote."""
-        return re.match(rb'[\s"]*[-+]?\w*\d', content.rpartition(b"\n")[2]) is not None
+        """A last line with no line end that begins as the rows do, unlike a footnote."""
+        above, last = [b"", *content.rsplit(b"\n", 2)][-2:]
+        mark = self.separator.encode()
+        is_row = last.lstrip(b' "')[:1].isdigit() or last.split(mark)[0] == above.split(mark)[0]
+        return bool(last) and is_row and len(last) < len(above)
 
 
 class ParquetSheet(Sheet):

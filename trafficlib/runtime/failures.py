@@ -8,6 +8,9 @@ from trafficlib.runtime.run import log_file
 
 # What a traceback holds, from Python or the JVM, and what that means.
 CAUSES = {
+    r"no worker offered an executor": (
+        "No Spark worker has taken on the job. Check that they are up and not busy."
+    ),
     r"No space left on device|database or disk is full|File too large": (
         "The disk is full. Free some space and run the command again."
     ),

@@ -12,6 +12,7 @@ from pyspark import SparkConf, SparkContext
 
 from trafficlib.config import Settings
 from trafficlib.errors import RunError
+from trafficlib.runtime.watchdog import watch
 
 # Sparkling Water reaches into these, and Java 17 keeps them closed.
 OPENED_PACKAGES = ("sun.net.www.protocol.http", "sun.net.www.protocol.https")
@@ -52,7 +53,10 @@ def start_spark(settings: Settings, log: Path) -> SparkContext:
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     for key, value in (DEFAULTS | LOCAL_DEFAULTS if local else DEFAULTS).items():
         conf.setIfMissing(key, value)
-    return SparkContext(conf=conf)
+    context = SparkContext(conf=conf)
+    if str(context.master).startswith("spark://"):  # other cluster managers queue jobs on purpose
+        watch(context)
+    return context
 
 
 def open_packages() -> None:
