@@ -16,20 +16,32 @@ from threadpoolctl import threadpool_limits
 
 from trafficlib.accel.examples import prepare
 from trafficlib.accel.fit import Progress, fit_network
+from trafficlib.accel.frames import HISTORY, HORIZON
 from trafficlib.accel.jobs import Job
 from trafficlib.accel.network import Kind
+from trafficlib.accel.results import SPANS
 from trafficlib.accel.settings import AccelSettings
+from trafficlib.accel.split import Part, part_of
 from trafficlib.accel.tracks import Tracks
+from trafficlib.accel.windows import Windows, for_scoring
 from trafficlib.config import load_settings
 from trafficlib.files.find import find_sources
 from trafficlib.files.read import read_clean
 from trafficlib.task import ReadOptions, intake_of
 
 PAPER = Path(__file__).parents[1] / "conf/paper.toml"
-SPANS = {"1 s": 10, "2 s": 20, "5 s": 50}
 
 
-def race(rows: pa.Table, settings: AccelSettings, kind: Kind) -> pd.DataFrame:
+def every_tracks_segments(tracks: Tracks) -> Windows:
+    """Segments of 10 s and 5 s that do not overlap, from all training tracks, however short."""
+    windows = for_scoring(tracks, HISTORY + HORIZON)
+    fitted = part_of(windows.now("recording"), windows.now("vehicle_id"), fold=0) == Part.TRAIN
+    return windows[fitted]
+
+
+def race(
+    rows: pa.Table, settings: AccelSettings, kind: Kind, *, all_tracks: bool = False
+) -> pd.DataFrame:
     """The skill of one unclustered network at each check, by the seconds spent until then."""
     began, stopped_s, skills = time.perf_counter(), 0.0, {}
     examples = prepare(Tracks.of(rows), settings, seed=0)
@@ -37,7 +49,8 @@ def race(rows: pa.Table, settings: AccelSettings, kind: Kind) -> pd.DataFrame:
     judged = validation[::4]
     if settings.windows == "segments":
         # The bare recipe: every history is 10 s, and no time goes on validation.
-        train, validation = replace(train, windows=examples.whole), validation[:1]
+        windows = every_tracks_segments(train.windows.tracks) if all_tracks else examples.whole
+        train, validation = examples.encoder.encode(windows), validation[:1]
     actual = judged.windows.actual()
 
     def judge(progress: Progress) -> None:
@@ -56,6 +69,19 @@ def race(rows: pa.Table, settings: AccelSettings, kind: Kind) -> pd.DataFrame:
     return pd.DataFrame.from_dict(skills, orient="index")
 
 
+def compare(ours: pd.DataFrame, theirs: pd.DataFrame) -> None:
+    reached = ours[(ours >= theirs.max()).all(axis=1)]
+    moments = {
+        "BiLSTM at its best epoch": theirs.loc[theirs["1 s"].idxmax()],
+        "BiLSTM after 100 epochs": theirs.iloc[-1],
+        "default MLP on passing that best": reached.iloc[0],
+        "default MLP on stopping": ours.iloc[-1],
+    }
+    table = {name: {"seconds": skill.name, **skill} for name, skill in moments.items()}
+    print(pd.DataFrame(table).T.round(3).to_string())
+    print(f"Time to its best skill: {reached.index[0] / theirs.index[-1]:.3f} of its training time")
+
+
 def main(data: Path) -> None:
     default, paper = load_settings(), load_settings(config=PAPER)
     sources = find_sources([data / "accel/us101.csv.gz"])
@@ -63,17 +89,10 @@ def main(data: Path) -> None:
     with threadpool_limits(1):
         # Imports and first calls are paid for here, outside the race.
         race(rows[:30_000], load_settings(pairs=["accel.mlp.max_steps=1"]).accel, "mlp")
-        ours, theirs = race(rows, default.accel, "mlp"), race(rows, paper.accel, "lstm")
-    reached = ours[(ours >= theirs.max()).all(axis=1)]
-    moments = {
-        "paper's BiLSTM, best epoch": theirs.loc[theirs["1 s"].idxmax()],
-        "paper's BiLSTM, 100 epochs": theirs.iloc[-1],
-        "default MLP, on passing the paper's best at every horizon": reached.iloc[0],
-        "default MLP, on stopping": ours.iloc[-1],
-    }
-    table = {name: {"seconds": skill.name, **skill} for name, skill in moments.items()}
-    print(pd.DataFrame(table).T.round(3).to_string())
-    print(f"Time to the paper's best skill: {reached.index[0] / theirs.index[-1]:.3f} of its time")
+        ours = race(rows, default.accel, "mlp")
+        for tracks, all_tracks in ("tracks of 60 s or more", False), ("all tracks", True):
+            print(f"\nThe paper's BiLSTM on {tracks}")
+            compare(ours, race(rows, paper.accel, "lstm", all_tracks=all_tracks))
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ from trafficlib.forecasting import Predictor
 from trafficlib.store.registry import Registry
 from trafficlib.task import ReadOptions
 
+PAPER = Path(__file__).parents[1] / "conf/paper.toml"
 ALL_OF_NGSIM_ROWS = 12_000_000
 MANY_VEHICLES = 100_000
 DAY_MS = 86_400_000
@@ -99,6 +100,7 @@ def main(data: Path, folder: Path) -> None:
     copies = -(-MANY_VEHICLES // 427)
     many = repeat(first_frames(rows, 100), copies, folder / "many.csv")
     timed(f"predict {copies * 427:,} vehicles", small, "predict", "accel", many, *output)
+    timed("train as in the paper", small, "train", "accel", "--config", PAPER)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from trafficlib.accel.mixture import Mixture
 from trafficlib.accel.roads import Profile, read_profiles
 from trafficlib.accel.windows import Windows, pieces
 
+SCALER_ROWS = 20_000
 FURTHEST_SD = 8  # no stray value may throw a network far outside what it learned from
 
 
@@ -21,12 +22,14 @@ class Scaler:
 
     @classmethod
     def fit(cls, values: np.ndarray) -> Scaler:
-        mean, sd = values.mean(0, dtype=float), values.std(0, dtype=float)
+        sample = values[:: 1 + len(values) // SCALER_ROWS].astype(float)
+        mean, sd = sample.mean(0), sample.std(0)
         factor = np.divide(1, sd, out=np.zeros_like(sd), where=sd > 1e-4)
         return cls(mean.astype(np.float32), factor.astype(np.float32))
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        scaled = (values - self.mean) * self.factor
+        scaled = values - self.mean
+        scaled *= self.factor
         return scaled.clip(-FURTHEST_SD, FURTHEST_SD, out=scaled)
 
 
@@ -67,6 +70,9 @@ class Encoder:
 
 def raw_context(windows: Windows, road: np.ndarray) -> np.ndarray:
     """The statistics, the motion and what the road profile expects, side by side."""
-    parts = (windows[piece] for piece in pieces(len(windows)))
-    own = [np.hstack([statistics(part), motion(part)]) for part in parts]
-    return np.hstack([np.concatenate(own), road])
+    return np.concatenate(
+        [
+            np.hstack([statistics(windows[piece]), motion(windows[piece]), road[piece]])
+            for piece in pieces(len(windows), 1024)
+        ]
+    )

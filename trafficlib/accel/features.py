@@ -17,6 +17,7 @@ STATISTICS = (
 STEADY_MPS2 = 0.1
 IDLE_MPS = 0.1
 TRAIL_S = np.r_[0:20, 20:40:2] * FRAME_S
+TRAIL_FRAMES = 50
 CUT_IN_MPS = 12  # spacing that changes faster than this has a new leader
 
 
@@ -36,7 +37,9 @@ def statistics(windows: Windows) -> np.ndarray:
     speed, accel, spacing = map(windows.past, ("speed_mps", "accel_mps2", "spacing_m"))
     accelerating, braking = seen & (accel > STEADY_MPS2), seen & (accel < -STEADY_MPS2)
     unknown = np.isnan(spacing)
-    spacing = np.where(unknown, _mean(spacing, seen & ~unknown, OPEN_ROAD_M)[:, None], spacing)
+    if unknown.any():
+        usual_m = _mean(np.nan_to_num(spacing), seen & ~unknown, OPEN_ROAD_M)
+        spacing = np.where(unknown, usual_m[:, None], spacing)
     columns = [
         *(_mean(speed, seen), _sd(speed, seen), speed.max(1), speed.min(1)),
         *(_mean(accel, accelerating), _mean(accel, braking), _sd(accel, seen)),
@@ -71,7 +74,8 @@ def motion(windows: Windows) -> np.ndarray:
         *_stepping(windows, speed),
         *_surroundings(windows),
     ]
-    return np.nan_to_num(np.column_stack(columns).astype(np.float32), copy=False)
+    blocks = [column if column.ndim > 1 else column[:, None] for column in columns]
+    return np.nan_to_num(np.hstack(blocks, dtype=np.float32), copy=False)
 
 
 def leaders_trail(
@@ -81,13 +85,16 @@ def leaders_trail(
 
     A follower tends to repeat what its leader did at the same spot, as in Newell's model.
     """
+    speed, gain = speed[:, -TRAIL_FRAMES:], gain[:, -TRAIL_FRAMES:]
     # The gain is over a frame's length, so add our own speed in the middle of that frame.
     leader_mps = (gain[:, 1:] + (speed[:, 1:] + speed[:, :-1]) / 2)[:, ::-1]  # newest first
     leader_mps2 = (-np.gradient(leader_mps, FRAME_S, axis=1)).clip(-4, 4)
     driven_m = leader_mps.clip(0).cumsum(1) * FRAME_S
     behind_m = now_m[:, None] - speed[:, -1:] * TRAIL_S.astype(np.float32)
-    ago = (driven_m[:, None, :] < behind_m[:, :, None]).sum(2, dtype=np.int8)
-    known = (ago > 0) & (ago < lengths[:, None] - 2) & (now_m[:, None] < OPEN_ROAD_M)
+    passed = np.ascontiguousarray(driven_m.T)[:, None] < np.ascontiguousarray(behind_m.T)
+    ago = passed.view(np.int8).sum(0, dtype=np.int8).T  # frames since the leader was there
+    known = (ago > 0) & (ago < lengths.clip(max=TRAIL_FRAMES)[:, None] - 2)
+    known &= now_m[:, None] < OPEN_ROAD_M
     accel, extra = (
         known * np.take_along_axis(values, known * ago, axis=1)
         for values in (leader_mps2, leader_mps - speed[:, -1:])
@@ -140,13 +147,13 @@ def _surroundings(windows: Windows) -> list[np.ndarray]:
         if name.endswith("gain_mps"):
             columns.append(np.isfinite(last_second[:, -1]))
         if name.endswith("accel_mps2"):
-            columns.append(_mean(last_second, np.isfinite(last_second)))
+            columns.append(_mean(np.nan_to_num(last_second), np.isfinite(last_second)))
     return columns
 
 
 def _mean(values: np.ndarray, chosen: np.ndarray, otherwise: float = 0) -> np.ndarray:
-    counts = chosen.sum(1, dtype=np.float32)
-    sums = np.where(chosen, values, np.float32(0)).sum(1)
+    weights = chosen.astype(np.float32)
+    counts, sums = np.einsum("wf->w", weights), np.einsum("wf,wf->w", values, weights)
     return np.where(counts > 0, sums / np.maximum(counts, 1), otherwise)
 
 
