@@ -17,9 +17,11 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from trafficlib.config import load_settings
+from trafficlib.files.find import find_sources
+from trafficlib.files.read import read_clean
 from trafficlib.forecasting import Predictor
 from trafficlib.store.registry import Registry
-from trafficlib.task import ReadOptions
+from trafficlib.task import ReadOptions, intake_of
 
 PAPER = Path(__file__).parents[1] / "conf/paper.toml"
 ALL_OF_NGSIM_ROWS = 12_000_000
@@ -68,12 +70,12 @@ def first_frames(rows: pa.Table, frames: int) -> pa.Table:
     return rows.filter(age.to_numpy() <= frames)
 
 
-def latency(home: Path) -> None:
+def latency(home: Path, tracks: Path) -> None:
     settings = load_settings(home)
     version = Registry(settings, "accel").require_champion()
+    vehicle = read_clean(intake_of("accel"), find_sources([tracks]), ReadOptions(settings))[0][:100]
     for name in version.trained.candidates:
         predictor = Predictor.load(version, name, ReadOptions(settings))
-        vehicle = predictor.lake.read()[:100]
         times_ms = []
         for _ in range(500):
             began = time.perf_counter()
@@ -91,7 +93,7 @@ def main(data: Path, folder: Path) -> None:
     timed("train", small, "train", "accel")
     timed("evaluate", small, "evaluate", "accel")
     timed("predict 427 vehicles", small, "predict", "accel", us101, *output)
-    latency(small)
+    latency(small, us101)
     copies = -(-ALL_OF_NGSIM_ROWS // len(rows))
     everything = repeat(rows, copies, folder / "everything.csv")
     timed(f"ingest {copies * len(rows):,} rows", large, "ingest", "accel", everything)

@@ -35,6 +35,7 @@ VARIANTS = {
     ),
     "no header, trailing tab": lambda f: f.assign(x="").to_csv(sep="\t", header=False, index=False),
     "no header, a title": lambda f: "My tracks\n\n" + f.to_string(header=False, index=False),
+    "times in seconds": lambda f: f.assign(Global_Time=f["Global_Time"] / 1000).to_csv(),
     "upper case": lambda f: f.to_csv(index=False).upper(),
     "decimal commas": lambda f: f.to_csv(sep=";", decimal=",", index=False),
     "thousands": lambda f: f.map("{:,}".format).to_csv(index=False),
@@ -106,6 +107,7 @@ def test_ten_digit_times_start_in_seconds(tmp_path):
 def test_bad_rows_cost_only_themselves(tmp_path):
     tracks = ngsim().astype(object)
     faults = [("v_Vel", -3), ("v_Acc", 900), ("v_Vel", "3O.2"), ("Frame_ID", 9.5), ("v_Acc", "")]
+    faults += [("Global_Time", 1_900_000_002_400)]
     for row, (column, value) in enumerate(faults):
         tracks.loc[3 + 4 * row, column] = value
     pd.concat([tracks, tracks[:1]]).to_csv(tmp_path / "a.csv", index=False)
@@ -116,9 +118,10 @@ def test_bad_rows_cost_only_themselves(tmp_path):
         13: "v_vel is not a number",
         17: "frame is not a whole number",
         21: "no v_acc",
+        25: "a time or frame that does not fit the next rows",
         32: "repeats another row",
     }
-    assert np.flatnonzero(rows["interpolated"]).tolist() == [3, 7, 11, 15, 19]
+    assert np.flatnonzero(rows["interpolated"]).tolist() == [3, 7, 11, 15, 19, 23]
 
 
 def in_metres(tracks):
@@ -151,6 +154,17 @@ def test_rounded_times_are_refused(tmp_path, digits, dropped):
     tracks = ngsim().round({"Global_Time": digits}).drop(columns=dropped)
     with pytest.raises(InputError, match="may have rounded"):
         clean(tmp_path, tracks)
+
+
+def test_whole_seconds_are_not_taken_for_ten_digit_milliseconds(tmp_path):
+    tracks = ngsim()
+    with pytest.raises(InputError, match="may have rounded"):
+        clean(tmp_path, tracks.assign(Global_Time=tracks["Global_Time"] // 1000))
+
+
+def test_a_stated_unit_holds_under_ngsim_names_too(tmp_path):
+    rows = clean(tmp_path, ngsim(v_Vel=36.0), settings=["accel.units.speed_mps=km/h"]).to_pylist()
+    assert (rows[0]["speed_mps"], rows[0]["spacing_m"]) == pytest.approx((10, 15.24))
 
 
 def test_tracks_faster_than_10_hz_are_refused(tmp_path):

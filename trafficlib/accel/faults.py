@@ -1,4 +1,4 @@
-"""Damage that leaves a file readable but its values wrong. Each check says what to do, or None."""
+"""Damage that leaves a file readable but its values wrong. A check of a file says what to do."""
 
 import numpy as np
 
@@ -12,9 +12,19 @@ NGSIM_HARDEST_FTPS2 = 11.2  # its freeway accelerations are clipped here
 Sample = dict[str, np.ndarray]
 
 
-def wandering_times(vehicle_id: np.ndarray, start_ms: np.ndarray) -> str | None:
+def mistyped(key: Sample) -> np.ndarray:
+    """Rows that land in another recording, while their two neighbours leave just room for them."""
+    recording, vehicle_id, frame = key["recording"], key["vehicle_id"], key["frame"]
+    room = (recording[2:] == recording[:-2]) & (np.abs(frame[2:] - frame[:-2]) == 2)
+    room &= (vehicle_id[2:] == vehicle_id[:-2]) & (vehicle_id[1:-1] == vehicle_id[:-2])
+    stray = np.zeros(len(frame), bool)
+    stray[1:-1] = room & (recording[1:-1] != recording[:-2])
+    return stray
+
+
+def wandering_times(sample: Sample) -> str | None:
     """One vehicle in recordings that start within a second of each other."""
-    pairs, rows = np.unique(vehicle_id + 1j * np.nan_to_num(start_ms), return_counts=True)
+    pairs, rows = np.unique(sample["vehicle_id"] + 1j * sample["start"], return_counts=True)
     close = (np.diff(pairs.real) == 0) & (np.diff(pairs.imag) < 1000)
     if np.minimum(rows[:-1], rows[1:])[close].sum() <= 0.2 * rows.sum():
         return None

@@ -12,23 +12,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trafficlib.accel import faults
-from trafficlib.accel.frames import FRAME_MS
-from trafficlib.accel.recordings import Clock, from_global_time, from_own_time, known_sites
+from trafficlib.accel.clean import COLUMNS
+from trafficlib.accel.recordings import (
+    TEN_DIGITS,
+    Clock,
+    from_global_time,
+    from_own_time,
+    known_sites,
+)
 from trafficlib.accel.settings import AccelSettings
 from trafficlib.files.block import Block, Column
 from trafficlib.files.numbers import MISSING, as_number, to_numbers
 from trafficlib.files.sheet import Sheet
 from trafficlib.task import Format, ReadOptions, Rows
-from trafficlib.units import METRES_PER_FOOT
+from trafficlib.units import METRES_PER_FOOT, factor
 
+LENGTHS = ("speed_mps", "accel_mps2", "spacing_m", "along_m", "across_m")
+SIZES = ("v_length", "v_width", "v_class")  # read only to tell feet from metres
 # Our name for a column, and NGSIM's names for it. Lengths under NGSIM's names are in feet.
 NGSIM_NAMES = {
     "site": ("location",),
-    "recording": (),
-    "vehicle_id": (),
     "frame": ("frame_id",),
-    "time": (),
-    "global_time": (),
     "speed_mps": ("v_vel",),
     "accel_mps2": ("v_acc",),
     "spacing_m": ("space_headway", "space_hdwy"),
@@ -36,19 +40,13 @@ NGSIM_NAMES = {
     "across_m": ("local_x",),
     "lane": ("lane_id",),
     "leader_id": ("preceding", "preceeding"),
-    "interpolated": (),
-    "recording_name": (),
-    "vehicle_name": (),
-    "v_length": (),
-    "v_width": (),
-    "v_class": (),
 }
+HEADINGS = (*COLUMNS, "global_time", *SIZES)
 _BOTH = {"vehicle_id": 0, "frame": 1, "global_time": 3, "across_m": 4, "along_m": 5, "v_length": 8}
 _BOTH |= {"v_width": 9, "v_class": 10, "speed_mps": 11, "accel_mps2": 12, "lane": 13}
 FREEWAY = _BOTH | {"leader_id": 14, "spacing_m": 16}
 ARTERIAL = _BOTH | {"leader_id": 20, "spacing_m": 22}
 
-LENGTHS = ("speed_mps", "accel_mps2", "spacing_m", "along_m", "across_m")
 FASTEST_MPS = 100
 HARDEST_MPS2 = 20
 FURTHEST_M = 1e8
@@ -59,8 +57,8 @@ Layout = Mapping[str, Column]  # our name -> the file's column
 
 def _layout_of(header: list[Any]) -> Layout:
     found = {
-        ours: next((name for name in (ours, *theirs) if name in header), None)
-        for ours, theirs in NGSIM_NAMES.items()
+        ours: next((name for name in (ours, *NGSIM_NAMES.get(ours, ())) if name in header), None)
+        for ours in HEADINGS
     }
     return {ours: column for ours, column in found.items() if column}
 
@@ -114,24 +112,26 @@ class _Reader:
         recording, recording_name = self.ids("recording", "recording_name", required=True)
         as_written = {name: self.number(name, required=name in LENGTHS[:2]) for name in LENGTHS}
         lengths = {name: values * self.unit(name) for name, values in as_written.items()}
-        clock = self.clock(vehicle_id)
-        if "recording" in self.layout:
-            clock = clock.within(recording)
-        self.refuse_faults(clock, vehicle_id, as_written, lengths)
+        timed = self.clock(vehicle_id)
+        clock = timed.within(recording) if "recording" in self.layout else timed
+        key = {"recording": clock.recording, "vehicle_id": vehicle_id, "frame": clock.frame}
+        self.refuse_faults(key | lengths | {"start": timed.recording}, as_written)
+        self.block.reject(faults.mistyped(key), "a time or frame that does not fit the next rows")
         self.reject_impossible(lengths)
-        return lengths | {
-            "site": pc.coalesce(self.site(), known_sites(clock.recording)),
-            "recording": clock.recording,
-            "vehicle_id": vehicle_id,
-            "frame": clock.frame,
-            "time": _timestamps(clock.time_ms),
-            "lane": self.lane(),
-            "leader_id": self.ids("leader_id")[0],
-            "interpolated": self.interpolated(),
-            "recording_name": recording_name,
-            "vehicle_name": vehicle_name,
-            "guessed": clock.guessed,
-        }
+        return (
+            key
+            | lengths
+            | {
+                "site": pc.coalesce(self.site(), known_sites(clock.recording)),
+                "time": _timestamps(clock.time_ms),
+                "lane": self.lane(),
+                "leader_id": self.ids("leader_id")[0],
+                "interpolated": self.interpolated(),
+                "recording_name": recording_name,
+                "vehicle_name": vehicle_name,
+                "guessed": clock.guessed,
+            }
+        )
 
     def number(self, name: str, *, required: bool = False) -> np.ndarray:
         if name not in self.layout:
@@ -150,8 +150,11 @@ class _Reader:
         return to_numbers(cells, decimal_comma=self.block.sheet.decimal_comma)[0]
 
     def unit(self, name: str) -> float:
-        in_feet = self.layout.get(name) != name and self.settings.ngsim_unit != "m"
-        return METRES_PER_FOOT if in_feet else 1
+        if self.layout.get(name) == name:
+            return 1  # the block itself converts a column that has our name
+        if name in self.settings.units:
+            return factor(name, self.settings.units[name])
+        return 1 if self.settings.ngsim_unit == "m" else METRES_PER_FOOT
 
     def ids(
         self, name: str, text_name: str = "", *, required: bool = False
@@ -160,7 +163,7 @@ class _Reader:
         no_text = pa.nulls(len(self.block), pa.string())
         if name not in self.layout or (_is_ngsim(self.layout) and name != "recording"):
             return self.whole(name, required=required), no_text
-        text = self.block.text(self.layout[name], required=required)
+        text = self.block.name(self.layout[name], required=required)
         numbers = self.leniently(name)
         is_text = text.is_valid().to_numpy(zero_copy_only=False)
         is_text &= ~((numbers == numbers.round()) & (np.abs(numbers) <= LARGEST_ID))
@@ -173,7 +176,9 @@ class _Reader:
         frame, zone = self.whole("frame", required=True), self.settings.zone
         if "global_time" not in self.layout:
             return from_own_time(*self.own_time(), frame, zone)
-        time_ms = self.whole("global_time", required=True)
+        time_ms = self.number("global_time", required=True)
+        in_seconds = (time_ms < TEN_DIGITS) & (time_ms != time_ms.round())
+        time_ms = (time_ms * (1000 if 2 * in_seconds.sum() > len(time_ms) else 1)).round()
         self.block.reject((time_ms < 1e9) | (time_ms > 1e13), "impossible time")
         return from_global_time(time_ms, frame, vehicle_id, zone)
 
@@ -209,32 +214,28 @@ class _Reader:
         for name in "along_m", "across_m":
             reject(np.abs(lengths[name]) > FURTHEST_M, "impossible position")
 
-    def refuse_faults(
-        self,
-        clock: Clock,
-        vehicle_id: np.ndarray,
-        as_written: dict[str, np.ndarray],
-        lengths: dict[str, np.ndarray],
-    ) -> None:
+    def refuse_faults(self, columns: faults.Sample, as_written: faults.Sample) -> None:
         rows = np.flatnonzero(self.block.kept[: faults.ROWS_EXAMINED])
-        sample = {"vehicle_id": vehicle_id, "recording": clock.recording, "frame": clock.frame}
-        sample = {name: values[rows] for name, values in (sample | lengths).items()}
+        sample = {name: values[rows] for name, values in columns.items()}
         found = []
         if "frame" not in self.layout:
             found.append(faults.crowded_frames(sample))
         elif "global_time" in self.layout or "recording" not in self.layout:
-            start_ms = FRAME_MS * (clock.time_ms / FRAME_MS - clock.frame)[rows].round()
-            found.append(faults.wandering_times(sample["vehicle_id"], start_ms))
+            found.append(faults.wandering_times(sample))
         found.append(faults.mismatched_units(sample))
-        if _is_ngsim(self.layout) and self.settings.ngsim_unit is None:
+        if _is_ngsim(self.layout) and not self.units_are_given():
             sizes = {
                 name: self.leniently(name, faults.ROWS_EXAMINED)[rows]
-                for name in ("v_length", "v_width", "v_class")
+                for name in SIZES
                 if name in self.layout
             }
             found.append(faults.metres({name: as_written[name][rows] for name in LENGTHS} | sizes))
         if any(found):
             raise self.block.sheet.source.error(" It also ".join(filter(None, found)))
+
+    def units_are_given(self) -> bool:
+        unstated = (self.layout.keys() & LENGTHS) - self.settings.units.keys()
+        return self.settings.ngsim_unit is not None or not unstated
 
 
 def _hashed(texts: pa.Array) -> np.ndarray:

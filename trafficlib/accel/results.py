@@ -180,8 +180,8 @@ def _cluster_table(scores: Scores, model: Model, name: str, history: int) -> Tab
     """The paper's Tables 3 and 4 or, with 2 s of history, its Table 5."""
     errors = {shown: sums for (frames, shown), sums in scores.errors.items() if frames == history}
     paper = BEST_COMBINATION in errors
-    networks = {cell: errors[by_cluster(cell)] for cell in CELLS if paper}
-    networks.setdefault(name if name not in networks else f"shared {name}", errors[name])
+    networks: dict[str, Errors] = {cell: errors[by_cluster(cell)] for cell in CELLS if paper}
+    networks[f"shared {name}" if name in CELLS else name] = errors[name]
     networks[ZERO] = errors[ZERO]
     clusters = range(len(model.encoder.mixture))
     parts = {shown: [sums[n : n + 1] for n in clusters] for shown, sums in networks.items()}
