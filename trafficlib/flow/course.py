@@ -1,0 +1,146 @@
+"""What one training run covers: its split of the time, its groups, and where it starts from."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from trafficlib.config import Settings
+from trafficlib.errors import InputError
+from trafficlib.flow.clock import holiday_country
+from trafficlib.flow.models import Group, Models, Plan
+from trafficlib.flow.neighbours import Link, group_stations, read_links
+from trafficlib.flow.pieces import Piece, census, divide, stored_steps
+from trafficlib.flow.sampling import Lessons
+from trafficlib.flow.scene import Reach
+from trafficlib.flow.schema import DAY, HOUR, step_from, time_of
+from trafficlib.runtime.run import Run
+from trafficlib.scoring.splits import VALIDATION_SHARE, split_by_time
+from trafficlib.store.lake import Lake
+from trafficlib.task import TrainRequest
+from trafficlib.times import show_time
+
+MAX_FIT_STEPS = 730 * DAY
+MAX_FIT_CELLS = 5_000_000  # of one group, which bounds a task's memory; the newest are used
+PIECE_WINDOWS = 2_000_000
+MAX_NEW_STATION_SHARE = 0.05  # with more than this, last night's groups are drawn up afresh
+
+
+@dataclass(frozen=True)
+class Course:
+    """Small enough to pass into Spark tasks."""
+
+    lake: Lake
+    settings: Settings
+    plan: Plan
+    links: list[Link]
+    spans: list[range]  # that each group is fitted on
+    validation: range
+    validation_windows: int
+    validation_min_observed_share: float
+    pieces: list[Piece]  # of the validation data
+    previous: Models | None
+    notes: list[str]
+
+    @property
+    def groups(self) -> list[Group]:
+        return [Group(*each) for each in enumerate(self.plan.groups)]
+
+    def lessons(self, group: Group) -> Lessons:
+        span, observed = self.spans[group.number or 0], self.settings.flow.min_observed_share
+        return Lessons.to_fit(self.lake, group.stations, span, self.plan.reach, observed)
+
+
+def plan_course(run: Run, lake: Lake, request: TrainRequest) -> Course:
+    flow = run.settings.flow
+    country = holiday_country(flow.holidays, flow.zone)
+    fit, validation = _split(lake, request)
+    seen = census(run, lake, fit).query("flows > 0")
+    if not len(seen):
+        raise too_little_data("train on")
+    later = census(run, lake, validation).reindex(seen.index).fillna(0)
+    if not later["flows"].sum():
+        raise too_little_data("validate on")
+    # No model reads further back than training could teach it to.
+    days = int(seen["last"].max() - seen["first"].min() + 1) // DAY
+    reach = Reach(
+        zone=flow.zone, country=country, history_days=min(flow.history_days, max(0, days - 1))
+    )
+    links = read_links(lake)
+    previous = _usable_previous(request, reach, seen, validation)
+    stations = (
+        previous.plan.groups if previous else group_stations(seen.index, links, flow.group_size)
+    )
+    groups = [Group(*each) for each in enumerate(stations)]
+    notes = [
+        f"Fitted on the data before {show_time(time_of(fit.stop), flow.zone)}, and chose "
+        f"on the data from then to {show_time(time_of(validation.stop), flow.zone)}."
+    ]
+    measured = later["measured"].sum() >= 2 * HOUR
+    if not measured:
+        notes.append("Next to no validation flow was measured, so errors are of imputed values.")
+    if previous:
+        notes.append("Started from the previous version's weights and search.")
+    return Course(
+        lake=lake,
+        settings=run.settings,
+        plan=Plan(reach=reach, groups=stations, validate_from=time_of(validation.start)),
+        links=links,
+        spans=[_fit_span(seen.reindex(group)) for group in stations],
+        validation=validation,
+        validation_windows=int(later["flows"].sum()),
+        validation_min_observed_share=flow.min_observed_share if measured else 0,
+        pieces=divide(
+            lake, groups, validation, end=validation.stop, windows=PIECE_WINDOWS, slots=run.slots
+        ),
+        previous=previous,
+        notes=notes,
+    )
+
+
+def too_little_data(purpose: str) -> InputError:
+    return InputError(
+        f"There is too little healthy flow to {purpose}. Ingest at least a day of 5-minute data "
+        "from working detectors, or move --validate-from and --until to where there is some."
+    )
+
+
+def _split(lake: Lake, request: TrainRequest) -> tuple[range, range]:
+    """The shares are of the stored days, so that missing days cannot leave a part empty."""
+    stored = stored_steps(lake)
+    start, end = time_of(stored[0]), time_of(stored[-1] + 1)
+    until = request.until or time_of(stored[int(0.9 * len(stored))])
+    seen = stored[stored < step_from(until)]
+    if len(seen) < HOUR and (len(seen) or not request.until):
+        raise too_little_data("train on")
+    usual = time_of(seen[int((1 - VALIDATION_SHARE) * len(seen))]) if len(seen) else None
+    split = split_by_time(
+        start, end, replace(request, until=until, validate_from=request.validate_from or usual)
+    )
+    middle = step_from(split.validate_from)
+    last_fitted = stored[stored < middle][-1]
+    fit = range(max(stored[0], last_fitted - MAX_FIT_STEPS), middle)
+    return fit, range(middle, step_from(split.until))
+
+
+def _fit_span(seen: pd.DataFrame) -> range:
+    end = int(seen["last"].max()) + 1
+    return range(max(int(seen["first"].min()), end - MAX_FIT_CELLS // len(seen)), end)
+
+
+def _usable_previous(
+    request: TrainRequest, reach: Reach, seen: pd.DataFrame, validation: range
+) -> Models | None:
+    """The previous version, if it read the same stations in the same way."""
+    if request.previous is None:
+        return None
+    previous = Models.load(request.previous.folder)
+    plan = previous.plan
+    usable = (
+        step_from(plan.validate_from) <= validation.start  # else it has learnt the answers
+        and (plan.reach.zone, plan.reach.country) == (reach.zone, reach.country)
+        and 0 <= reach.history_days - plan.reach.history_days <= 7
+        and all(seen.index.isin(group).any() for group in plan.groups)
+        and (~seen.index.isin(np.concatenate(plan.groups))).mean() <= MAX_NEW_STATION_SHARE
+    )
+    return previous if usable else None

@@ -1,0 +1,62 @@
+"""90% intervals, from validation errors by horizon, level and situation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from trafficlib.flow.features import Inputs, noise_scale
+from trafficlib.flow.schema import HORIZONS, HOUR
+from trafficlib.scoring.intervals import error_bounds
+
+# What a forecast had to go on. Their errors differ too much to share an interval.
+ORDINARY, REPEATING, NO_PROFILE, PROFILE_ONLY, OLD_VALUE_ONLY = SITUATIONS = range(5)
+REPEAT_MISS_VEH = 0.05
+MAX_LEVELS = 8
+MIN_WINDOWS = 300  # neighbouring windows share their errors, so a bin needs this many
+
+
+def situation_of(inputs: Inputs) -> np.ndarray:
+    stale = inputs.age >= HOUR
+    repeating = (inputs.miss.min(axis=0) < REPEAT_MISS_VEH) & (inputs.level > 1)
+    return np.select(
+        [stale & inputs.has_profile, stale, ~inputs.has_profile, repeating],
+        [PROFILE_ONLY, OLD_VALUE_ONLY, NO_PROFILE, REPEATING],
+        ORDINARY,
+    )
+
+
+@dataclass(frozen=True)
+class Calibration:
+    edges: np.ndarray  # of the levels, in vehicles
+    bounds: np.ndarray  # (situation, level, horizon, 2), in units of chance variation
+
+    @classmethod
+    def fit(cls, forecast: np.ndarray, actual: np.ndarray, situation: np.ndarray) -> "Calibration":
+        """From (horizon, window) arrays. A bin with few windows borrows from a wider one."""
+        errors = ((actual - forecast) / noise_scale(forecast)).T
+        scored = ~np.isnan(errors)
+        ordinary = np.isin(situation, (ORDINARY, NO_PROFILE))[:, None] & scored
+        levels = np.clip((situation == ORDINARY).sum() // MIN_WINDOWS, 1, MAX_LEVELS)
+        edges = np.quantile(forecast.T[scored], np.arange(1, levels) / levels)
+        level = np.searchsorted(edges, forecast.T)
+        widest = error_bounds(errors[ordinary if ordinary.any() else scored])
+        bounds = np.empty((len(SITUATIONS), levels, HORIZONS, 2), np.float32)
+        for kind in SITUATIONS:
+            alike = scored & (situation == kind)[:, None]
+            enough = alike.sum() >= (MIN_WINDOWS * HORIZONS if kind == REPEATING else HORIZONS)
+            bounds[kind] = error_bounds(errors[alike]) if enough else widest
+            for horizon in range(HORIZONS):
+                each_level = [(at, level[:, horizon] == at) for at in range(levels)]
+                for at, chosen in [(slice(None), True), *each_level]:
+                    sample = errors[alike[:, horizon] & chosen, horizon]
+                    if len(sample) >= MIN_WINDOWS / 2:
+                        bounds[kind, at, horizon] = error_bounds(sample)
+        return cls(edges, bounds)
+
+    def around(self, forecast: np.ndarray, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
+        # After a gap, each target is that much further from the last reading.
+        behind = np.where(inputs.age < HOUR, inputs.age, 0)
+        horizon = np.minimum(np.arange(HORIZONS)[:, None, None] + behind, HORIZONS - 1)
+        bounds = self.bounds[situation_of(inputs), np.searchsorted(self.edges, forecast), horizon]
+        lower, upper = forecast + noise_scale(forecast) * np.moveaxis(bounds, -1, 0)
+        return np.maximum(lower, 0), upper

@@ -1,0 +1,90 @@
+"""Training one member of a group's residual network."""
+
+import numpy as np
+import torch
+
+from trafficlib.flow import mlp
+from trafficlib.flow.descent import absolute_error, descend
+from trafficlib.flow.features import inputs_at
+from trafficlib.flow.references import no_past, true_past, wrapped
+from trafficlib.flow.sampling import Lessons
+from trafficlib.flow.scene import Scene
+from trafficlib.flow.schema import DAY, HORIZONS
+
+RATE = 3e-3
+DECAY = 0.1
+# How often a station is shown without its identity, its neighbours or its details, as a new
+# station or a plainer file would be.
+HIDDEN_SHARE = 0.1
+OPTIONAL_BLOCKS = ("nearby", "details")
+
+
+def train_member(
+    lessons: Lessons, neighbours: np.ndarray, start: mlp.Weights | None, effort: float, seed: int
+) -> mlp.Weights:
+    random = np.random.default_rng(seed)
+    scenes, odds = _scenes(lessons)
+    stations = len(lessons.readings.history.stations)
+    # Batches and their number both grow as the root of the data, up to about three passes.
+    root = np.sqrt(len(lessons.moments) * stations)
+    batch_moments = max(1, round(np.clip(root, 256, 1400) / stations))
+    blocks = mlp.mlp_inputs(inputs_at(scenes[0], lessons.moments[:1], neighbours))
+    initial = start or _initial_weights(blocks, stations, random)
+    weights = {name: torch.tensor(values, requires_grad=True) for name, values in initial.items()}
+
+    def batch_loss() -> torch.Tensor:
+        moments = random.choice(lessons.moments, batch_moments)
+        inputs = inputs_at(scenes[random.choice(len(scenes), p=odds)], moments, neighbours)
+        blocks = mlp.mlp_inputs(inputs)
+        shown = random.random((1 + len(OPTIONAL_BLOCKS), *inputs.level.shape)) > HIDDEN_SHARE
+        for name, mask in zip(OPTIONAL_BLOCKS, shown, strict=False):
+            blocks[name] *= mask
+        features, references = map(torch.from_numpy, mlp.as_rows(inputs, blocks))
+        identity = (weights["stations"] * torch.from_numpy(shown[-1, ..., None])).flatten(0, 1)
+        scaled = mlp.forward(torch, weights, features, references.contiguous(), identity)
+        target = torch.from_numpy(lessons.scaled_targets(inputs, moments).reshape(HORIZONS, -1).T)
+        return absolute_error(scaled, target, torch.from_numpy(inputs.scale.reshape(-1, 1)))
+
+    steps = effort * np.clip(2.5 * root, 400, 3500)
+    descend(weights.values(), batch_loss, steps=steps, rate=RATE, decay=DECAY, warm=bool(start))
+    return {name: tensor.detach().numpy() for name, tensor in weights.items()}
+
+
+def _scenes(lessons: Lessons) -> tuple[list[Scene], list[float]]:
+    """The training days under several pasts, and how often to draw from each."""
+    clock = lessons.readings.clock
+    days = range(clock.day[DAY], clock.day[-1 - HORIZONS] + 1)  # the history's first day is empty
+    pasts = [
+        (true_past, 0.32),
+        (wrapped(days, 1), 0.32),
+        (wrapped(days, -1), 0.32),
+        (no_past, 0.04),
+    ]
+    scenes = [Scene(lessons.readings, lessons.span, earlier) for earlier, _ in pasts]
+    return scenes, [odds for _, odds in pasts]
+
+
+def _initial_weights(
+    blocks: dict[str, np.ndarray], stations: int, random: np.random.Generator
+) -> mlp.Weights:
+    def drawn(inputs: int, fan_in: int) -> np.ndarray:
+        return random.uniform(-1, 1, (inputs, mlp.WIDTH)) / np.sqrt(fan_in)
+
+    count = sum(map(len, blocks.values()))
+    # An input that training never sees, such as a speed or a holiday, then keeps no weight at all.
+    first = [
+        drawn(len(block), count) * (name in ("flows", "own")) for name, block in blocks.items()
+    ]
+    gates = np.r_[1, 0, 0, np.full(mlp.OUTPUTS - 3 * HORIZONS - 3, -2)] / 3
+    weights = {
+        "input": np.concatenate(first),
+        "input_bias": np.zeros(mlp.WIDTH),
+        "stations": np.zeros((stations, mlp.WIDTH)),
+        "output": np.zeros((mlp.WIDTH, mlp.OUTPUTS)),
+        "output_bias": np.r_[np.zeros(HORIZONS), np.full(2 * HORIZONS, 0.3), gates],
+    }
+    for block in range(mlp.BLOCKS):
+        weights[f"inner_{block}"] = drawn(mlp.WIDTH, mlp.WIDTH)
+        weights[f"inner_bias_{block}"] = drawn(1, mlp.WIDTH)[0]
+        weights[f"outer_{block}"] = np.zeros((mlp.WIDTH, mlp.WIDTH))
+    return {name: values.astype(np.float32) for name, values in weights.items()}
