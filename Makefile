@@ -17,7 +17,7 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-cluster-test: java install
+cluster-test: java install .venv/mlflow/installed
 	$(BIN)/pytest -m cluster
 
 .venv/installed: pyproject.toml constraints.txt
@@ -33,6 +33,11 @@ cluster-test: java install
 	fi; \
 	$$python -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+.venv/mlflow/installed: docker/mlflow.txt | install
+	$(BIN)/python -m venv .venv/mlflow
+	.venv/mlflow/bin/pip install --quiet --requirement docker/mlflow.txt
 	@touch $@
 
 java:

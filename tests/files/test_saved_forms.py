@@ -7,13 +7,11 @@ from datetime import datetime
 
 import openpyxl
 import pandas as pd
-import pyarrow as pa
 import pytest
 
 from tests.tables import HEADER, as_text, check, flow_rows, write
 from trafficlib.errors import InputError
 from trafficlib.files import text
-from trafficlib.files.numbers import to_numbers
 
 ROWS = flow_rows(station="Peñasquitos", flow=990)
 CLEAN = as_text(ROWS)
@@ -149,8 +147,10 @@ def test_numbers_that_read_both_ways_are_refused(tmp_path):
 
 
 @pytest.mark.parametrize("cell", ["-1.5", "\u22121.5", "\u20131.5", "(1.5)", "1.5-", "-\uff11.5"])
-def test_negative_numbers_as_people_write_them(cell):
-    assert to_numbers(pa.array([cell, "n/a"]))[0][0] == -1.5
+def test_negative_numbers_as_people_write_them(cell, tmp_path):
+    header = ["vehicle_id", "frame", "speed_mps", "accel_mps2"]
+    path = write(tmp_path / "f.csv", [["1", str(at), "9", cell] for at in range(90)], header=header)
+    assert check(path, task="accel")[0]["accel_mps2"].to_pylist() == [-1.5] * 90
 
 
 def test_any_names_and_units_through_the_settings(tmp_path):

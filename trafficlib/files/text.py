@@ -1,6 +1,7 @@
 """Delimited text as blocks of cells, each row with its line number."""
 
 import io
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import IO
@@ -15,6 +16,7 @@ from trafficlib.files.find import Source
 
 BLOCK_CHARACTERS = 16 << 20
 MAX_LINE_CHARACTERS = 1 << 20  # Porto's longest trip takes a tenth of this
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
 _NEWLINE, _SPACE = ord("\n"), ord(" ")
 
 
@@ -38,8 +40,9 @@ def decoded(stream: IO[bytes]) -> IO[str]:
     # Without its last non-ASCII bytes, the sample does not end in the middle of a character.
     sample = stream.read(1 << 14).rstrip(bytes(range(128, 256)))
     stream.seek(0)
-    guess = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    return io.TextIOWrapper(stream, guess.encoding if guess else "utf_8", errors="replace")
+    fitting = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=math.inf)
+    encoding = min((match.encoding for match in fitting), key=ENCODINGS.index, default="utf_8")
+    return io.TextIOWrapper(stream, encoding, errors="replace")
 
 
 def line_blocks(text: IO[str], source: Source, skip: int) -> Iterator[Lines]:
