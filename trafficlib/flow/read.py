@@ -113,7 +113,7 @@ def _read_clearinghouse(sheet: Sheet, options: ReadOptions) -> Iterator[Rows]:
         times = block.time(TIMESTAMP, zone, usual_order="month_first")
         # The hourly files have the same first twelve fields.
         _require_five_minutes(sheet, times, "Download the type Station 5-Minute.")
-        stations = block.name(STATION)
+        stations = block.name(STATION, required=True)
         is_id = pc.ascii_is_decimal(stations).fill_null(True).to_numpy(zero_copy_only=False)
         block.reject(~is_id, "the station is not a VDS id")
         values = {column: block.number(at) for column, at in lanes.items()}
@@ -143,7 +143,7 @@ def _read_own_table(sheet: Sheet, options: ReadOptions) -> Iterator[Rows]:
         if "flow_veh" not in sheet.settings.units:
             _require_five_minutes(sheet, times, "Flow must be counted over 5 minutes.")
         if "station" in sheet.columns:
-            name = {"station": block.name("station")}
+            name = {"station": block.name("station", required=True)}
         yield _checked(block, name, times, {column: block.number(column) for column in measures})
 
 
@@ -151,7 +151,7 @@ def _read_metadata(sheet: Sheet, options: ReadOptions) -> Iterator[Rows]:
     for block in sheet.blocks(["id", "fwy", "dir", "type", "abs_pm"]):
         yield block.rows(
             {
-                "station": block.name("id"),
+                "station": block.name("id", required=True),
                 "freeway": block.text("fwy"),
                 "direction": pc.utf8_upper(block.text("dir")),
                 "lane_type": pc.utf8_upper(block.text("type")),
@@ -162,7 +162,10 @@ def _read_metadata(sheet: Sheet, options: ReadOptions) -> Iterator[Rows]:
 
 def _read_links(sheet: Sheet, options: ReadOptions) -> Iterator[Rows]:
     for block in sheet.blocks(["from", "to"]):
-        ends = {"station": block.name("from"), "downstream": block.name("to")}
+        ends = {
+            "station": block.name("from", required=True),
+            "downstream": block.name("to", required=True),
+        }
         if options.station:  # as the columns of an array are named
             prefix = options.station
             ends = {end: pc.binary_join_element_wise(prefix, ids, "-") for end, ids in ends.items()}
