@@ -54,7 +54,12 @@ def fit_tpmo(habits: Habits, trips: Trips, radius_m: float) -> dict[str, Any]:
         keys = _hot_spot_keys(roads, hot_spot, trips.history(steps, ORDER))
         parts.append(Counts.of(with_slot(keys, roads.link_slot[trips.links[steps + 1], None])))
     counts = Counts.total(parts)
-    return {"radius_m": radius_m, "hot_spot": hot_spot, "keys": counts.keys, "counts": counts.counts}
+    return {
+        "radius_m": radius_m,
+        "hot_spot": hot_spot,
+        "keys": counts.keys,
+        "counts": counts.counts,
+    }
 
 
 def mine_hot_spots(habits: Habits, radius_m: float) -> np.ndarray:

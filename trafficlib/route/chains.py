@@ -9,6 +9,8 @@ from trafficlib.route.paths import Choices, Paths
 from trafficlib.route.ragged import run_starts
 from trafficlib.route.roads import Roads
 
+SMOOTHING = 8.0
+
 
 class Markov(Model):
     """Leaves a junction as others did, whichever way they came."""
@@ -23,7 +25,8 @@ class Backoff(Model):
     def turn_weights(self, paths: Paths, choices: Choices) -> np.ndarray:
         taken, offered = tally(self.habits.counts, self.roads, run_keys(paths.links), choices)
         prior = self.habits.turn_prior[choices.turn]
-        return back_off(prior, taken, offered, float(self.parameters["smoothing"]))[:, -1]
+        smoothing = float(self.parameters.get("smoothing", SMOOTHING))
+        return back_off(prior, taken, offered, smoothing)[:, -1]
 
 
 def tally(

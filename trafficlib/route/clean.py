@@ -70,7 +70,9 @@ def is_stray(rows: pa.Table, gap_s: float) -> np.ndarray:
         return distance_m > TOP_SPEED_MPS * (time_s[after] - time_s[before]) + JUMP_GRACE_M
 
     fix = np.arange(len(rows))
-    track = owners(run_starts(codes(rows["taxi_id"]), codes(rows["trip_id"]), _spells(time_s, gap_s)))
+    track = owners(
+        run_starts(codes(rows["taxi_id"]), codes(rows["trip_id"]), _spells(time_s, gap_s))
+    )
     starts = run_starts(track, np.cumsum(is_jump(np.maximum(fix - 1, 0), fix)))
     first, end, size = starts[:-1], starts[1:], np.diff(starts)
     size_before, size_after = np.append(0, size[:-1]), np.append(size[1:], 0)
@@ -90,7 +92,9 @@ def name_trips(rows: pa.Table, gap_s: float) -> pa.Table:
     starts = trip_starts(rows, gap_s)
     first = rows.take(starts[:-1])
     start_s = pa.array(np.floor(seconds(first)).astype(np.int64)).cast(pa.string())
-    names = pc.coalesce(first["trip_id"], pc.binary_join_element_wise(first["taxi_id"], start_s, "@"))
+    names = pc.coalesce(
+        first["trip_id"], pc.binary_join_element_wise(first["taxi_id"], start_s, "@")
+    )
     rows = rows.append_column("cut_from_trace", rows["trip_id"].is_null())
     return rows.drop_columns("trip_id").append_column("trip_id", names.take(owners(starts)))
 

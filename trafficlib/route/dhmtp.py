@@ -11,7 +11,7 @@ import numpy as np
 from hmmlearn.hmm import CategoricalHMM
 from scipy.sparse import csr_array
 
-from trafficlib.route.chains import back_off, tally
+from trafficlib.route.chains import SMOOTHING, back_off, tally
 from trafficlib.route.habits import ORDER, Habits, run_keys
 from trafficlib.route.matching import BREAK
 from trafficlib.route.model import Model
@@ -19,7 +19,6 @@ from trafficlib.route.paths import Choices, Paths
 
 VOTERS = 3  # how many of the last states have a say in the next
 UNSEEN = 0.01  # the count given to what the map allows and no trip did
-AGREEMENT_SMOOTHING = 8.0
 
 
 class Probabilities:
@@ -128,7 +127,7 @@ class Dhmtp(Model):
         # The first layer narrows the second to where the routes that agree so far went on.
         taken, offered = tally(self.habits.counts, self.roads, run_keys(route_states), choices)
         prior = self.habits.turn_prior[choices.turn]
-        by_routes = back_off(prior, taken, offered, AGREEMENT_SMOOTHING)[:, -1]
+        by_routes = back_off(prior, taken, offered, SMOOTHING)[:, -1]
         return by_routes * (by_places + 1e-9) ** self.parameters["place_power"]
 
     def _states(self, paths: Paths) -> tuple[np.ndarray, np.ndarray]:

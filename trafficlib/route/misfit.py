@@ -13,21 +13,24 @@ SHIFT_REACH_M, SHIFT_STEP_M = 1500, 10.0
 FEWEST_FIXES = 100  # fewer, or fewer places, can fit the roads anywhere by chance
 
 
-def refuse_misplaced(matcher: Matcher, xy: np.ndarray) -> None:
+def refuse_elsewhere(roads: Roads, xy: np.ndarray) -> None:
     """`xy` is a sample of the fixes."""
-    roads = matcher.roads
-    if _share_in_region(roads, xy) < 0.02:
-        lon, lat = roads.to_degrees(xy).T
-        if np.abs(lon).max() <= 90 and _share_in_region(roads, roads.to_metres(lat, lon)) > 0.5:
-            raise InputError(
-                "The GPS does not lie on the map, but would with latitude and longitude swapped. "
-                "Swap those columns, or map them with the setting route.columns."
-            )
+    if _share_in_region(roads, xy) >= 0.02:
+        return
+    lon, lat = roads.to_degrees(xy).T
+    if np.abs(lon).max() <= 90 and _share_in_region(roads, roads.to_metres(lat, lon)) > 0.5:
         raise InputError(
-            f"The GPS does not lie on the map: it is around {np.median(lat):.2f},"
-            f"{np.median(lon):.2f} and the map around {roads.centre[1]:.2f},{roads.centre[0]:.2f}. "
-            "Use that city's map, in a home of its own."
+            "The GPS does not lie on the map, but would with latitude and longitude swapped. "
+            "Swap those columns, or map them with the setting route.columns."
         )
+    raise InputError(
+        f"The GPS does not lie on the map: it is around {np.median(lat):.2f},{np.median(lon):.2f} "
+        f"and the map around {roads.centre[1]:.2f},{roads.centre[0]:.2f}. "
+        "Use that city's map, in a home of its own."
+    )
+
+
+def refuse_shifted(matcher: Matcher, xy: np.ndarray) -> None:
     if (shift := _datum_shift(matcher, xy)) is not None:
         east, north = shift
         raise InputError(

@@ -65,7 +65,9 @@ def build_roads(extract: Extract) -> Roads:
         link_head=np.searchsorted(vertex_id, [link.head for link in ordered]).astype(np.int32),
         link_original=number[np.array(original)[order]],
         link_first_turn=starts_of(np.array([len(turns[copy]) for copy in order])),
-        turn_to=np.array([link for copy in order for link in sorted(renumbered(turns[copy]))], np.int32),
+        turn_to=np.array(
+            [link for copy in order for link in sorted(renumbered(turns[copy]))], np.int32
+        ),
         place_xy=metres([place[1:] for place in extract.places]),
         place_name=name_of[len(roads) :],
         name_bytes=np.frombuffer(

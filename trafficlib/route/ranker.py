@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from trafficlib.route.chains import back_off, tally
+from trafficlib.route.chains import SMOOTHING, back_off, tally
 from trafficlib.route.districts import Destinations
 from trafficlib.route.habits import ORDER, context_keys, run_keys, spot_keys
 from trafficlib.route.matching import BREAK
@@ -17,7 +17,6 @@ from trafficlib.route.paths import HISTORY, Choices, Paths, Whereabouts
 from trafficlib.route.ragged import shares, softmax
 
 LAYERS = 3
-SMOOTHING = 8.0
 LANDMARKS = (3, 8)  # how many links back lie the points that a path's heading is judged from
 PAST_TURNS = 3
 
@@ -67,7 +66,9 @@ class Ranker(Model):
         roads, history = self.roads, paths.links[:, -HISTORY:]
         origin = paths.context.origin_xy[paths.trip, None]
         marks = history[:, [-back for back in LANDMARKS]]
-        points = np.where(marks[..., None] != BREAK, roads.vertex_xy[roads.link_tail[marks]], origin)
+        points = np.where(
+            marks[..., None] != BREAK, roads.vertex_xy[roads.link_tail[marks]], origin
+        )
         away = roads.vertex_xy[roads.link_head[history[:, -1:]]] - np.hstack([origin, points])
         distance_m = np.hypot(away[..., 0], away[..., 1]) + 1
         away = (away / distance_m[..., None])[choices.path]
@@ -85,7 +86,9 @@ class Ranker(Model):
 
     @cached_property
     def _link_direction(self) -> np.ndarray:
-        span = self.roads.vertex_xy[self.roads.link_head] - self.roads.vertex_xy[self.roads.link_tail]
+        span = (
+            self.roads.vertex_xy[self.roads.link_head] - self.roads.vertex_xy[self.roads.link_tail]
+        )
         return span / (np.hypot(*span.T)[:, None] + 1e-6)
 
     @cached_property

@@ -59,7 +59,9 @@ def fit_ranker(
     weights = _train("turn", turns, updates, rng, earlier)
     for fold in folds:
         fold.ranker.parameters.update(weights)
-    links = [part for fold in folds for part in _link_examples(fold, matcher, zone, len(folds), rng)]
+    links = [
+        part for fold in folds for part in _link_examples(fold, matcher, zone, len(folds), rng)
+    ]
     weights |= _train("link", links, updates, rng, earlier)
     return weights | learn_destinations(trips, habits.roads, splits)._asdict()
 

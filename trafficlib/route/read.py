@@ -29,6 +29,7 @@ HEADINGS = {
     "lon": ("lon", "longitude", "lng", "long"),
     "lat": ("lat", "latitude"),
 }
+PROSE = {"the", "and", "is", "are", "of", "has", "with", "each"}  # a README may name the columns
 YES, NO = ("1", "1.0", "1,0", "true", "yes", "t", "y"), ("0", "0.0", "0,0", "false", "no", "f", "n")
 
 
@@ -116,7 +117,7 @@ def _headings(header: list[str] | list[Column]) -> dict[str, Column]:
 
 
 def _is_table(header: list[str]) -> bool:
-    return {"time", "lon", "lat"} <= _headings(header).keys()
+    return {"time", "lon", "lat"} <= _headings(header).keys() and PROSE.isdisjoint(header)
 
 
 def _read_table(sheet: Sheet, options: ReadOptions) -> Iterator[Rows]:

@@ -1,5 +1,6 @@
 """Keeps the lake's matched trips in step with its clean fixes and its map."""
 
+import json
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
@@ -10,10 +11,10 @@ import pyarrow.compute as pc
 
 from trafficlib.errors import InputError
 from trafficlib.files.find import find_sources
-from trafficlib.route.clean import DAY_S, ORDER
+from trafficlib.route.clean import DAY_S, ORDER, trip_starts
 from trafficlib.route.lattice import OFF_MAP
 from trafficlib.route.matching import BREAK
-from trafficlib.route.misfit import refuse_misplaced
+from trafficlib.route.misfit import refuse_elsewhere, refuse_shifted
 from trafficlib.route.network import build_roads
 from trafficlib.route.osm import read_osm
 from trafficlib.route.roads import Roads
@@ -43,16 +44,19 @@ def update_trips(run: Run, draft: Draft, days: list[int], options: ReadOptions) 
     facts["zone"] = settings.zone or facts.get("zone") or zone_at(*roads.centre[:, None])
     basis = {"map": draft.catalog.blobs[ROADS], "gps_noise_m": str(float(settings.gps_noise_m))}
     reuse = basis.items() <= facts.items()
-    facts |= basis
+    facts |= basis | {"centre": json.dumps(roads.centre.tolist())}
     days = days if reuse else sorted({*draft.parts(), *draft.parts(TRIPS)})
     tasks = min(len(days), 4 * run.slots)
-    work = partial(_rematch_days, draft, settings.trip_gap_s, reuse, SAMPLE_FIXES // len(days or [0]))
+    work = partial(
+        _rematch_days, draft, settings.trip_gap_s, reuse, SAMPLE_FIXES // len(days or [0])
+    )
     groups = run.map(work, [days[at::tasks] for at in range(tasks)], "Matching trips to the map")
     results = [result for group in groups for result in group]
     account = sum((result.account for result in results), Counter[str]())
     if account["fixes"]:
         some_xy = np.vstack([result.some_xy for result in results])
-        refuse_misplaced(stored_matcher(draft), some_xy)
+        refuse_elsewhere(roads, some_xy)
+        refuse_shifted(stored_matcher(draft), some_xy)
     for result in results:
         draft.put(TRIPS, result.day, result.part)
     return _describe(account)
@@ -105,7 +109,7 @@ def _trips_begun_on(draft: Draft, day: int, roads: Roads, gap_s: float) -> Trips
     same_trips = pc.field("trip_id").isin(own["trip_id"].unique())
     around = draft.read(shards=[day - 1, day + 1], where=same_trips)
     fixes = own if around is None else pa.concat_tables([own, around]).sort_by(ORDER)
-    trips = trips_from_fixes(fixes, roads, gap_s)
+    trips = trips_from_fixes(fixes, roads, trip_starts(fixes, gap_s))
     return trips.take(trips.start_s // DAY_S == day)
 
 
@@ -119,7 +123,9 @@ def _account(trips: Trips) -> Counter[str]:
         "off the map": off_map,
         "unreachable": (trips.fix_step < 0) & ~off_map,
     }
-    return Counter({name: int(flags.sum()) for name, flags in counts.items()} | {"fixes": len(off_map)})
+    return Counter(
+        {name: int(flags.sum()) for name, flags in counts.items()} | {"fixes": len(off_map)}
+    )
 
 
 def _describe(account: Counter[str]) -> list[str]:

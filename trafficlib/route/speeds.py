@@ -53,8 +53,9 @@ class Drives(NamedTuple):
 
     passages: Passages
     drive: np.ndarray  # by passage
-    duration_s: np.ndarray  # by drive
-    trip: np.ndarray  # by drive
+    trip: np.ndarray  # this and the rest by drive
+    start_s: np.ndarray
+    duration_s: np.ndarray
 
 
 class News(NamedTuple):
@@ -84,7 +85,13 @@ def drives_of(trips: Trips, roads: Roads, zone: str) -> Drives:
     time_s, trip = trips.tracks.time_s[fix], trips.fix_trip[fix[first]]
     hour = hour_of_week(time_s[first], zone)[drive]
     passages = Passages(links[at], links[at + 1], length_m, hour, trips.taxi[trip][drive])
-    return Drives(passages, drive, time_s[first + 1] - time_s[first], trip)
+    return Drives(passages, drive, trip, time_s[first], time_s[first + 1] - time_s[first])
+
+
+def whole_links(roads: Roads, link: np.ndarray, hour: np.ndarray) -> Passages:
+    """Passages from end to end, by any taxi and with any turn to follow."""
+    unknown = np.full(len(link), BREAK)
+    return Passages(link, unknown, roads.link_length_m[link], hour + 0 * link, 0 * unknown)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +126,7 @@ class Speeds:
 
     def news(self, trips: Trips, zone: str) -> News:
         """A trip's match can change until it ends, so only then does it count as known."""
-        passages, drive, duration_s, trip = drives_of(trips, self.roads, zone)
+        passages, drive, trip, _, duration_s = drives_of(trips, self.roads, zone)
         usual_s = self.usual_s(passages)
         actual_s = usual_s * _slowness(drive, usual_s, duration_s)
         return News(passages.link, trips.end_s[trip][drive], actual_s, usual_s)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trafficlib.route.clean import seconds, trip_starts
+from trafficlib.route.clean import seconds
 from trafficlib.route.counts import mix
 from trafficlib.route.matching import BREAK, Matcher, Tracks
 from trafficlib.route.ragged import batches, owners, spans, text_keys
@@ -33,6 +33,7 @@ TRIP_SCHEMA = pa.schema(
         "fix_outcome": pa.list_(pa.int8()),
     }
 )
+NAMES = TRIP_SCHEMA.names[:3]
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,18 +133,27 @@ class Trips:
     def cut(self, trips: np.ndarray, end_fix: np.ndarray) -> "Trips":
         """The given trips as they were known before fix `end_fix`, not yet matched."""
         tracks = self.tracks.cut(self.tracks.first_fix[trips], end_fix)
-        return _unmatched(self.table.select(TRIP_SCHEMA.names[:3]).take(trips), tracks)
+        return _unmatched(self.table.select(NAMES).take(trips), tracks)
+
+    def until(self, time_s: float) -> "Trips":
+        """The trips begun by then as they were known then, not yet matched."""
+        known = np.bincount(self.fix_trip[self.tracks.time_s <= time_s], minlength=len(self))
+        begun = np.flatnonzero(known)
+        return self.cut(begun, self.tracks.first_fix[begun] + known[begun])
+
+    def moved_to(self, xy: np.ndarray) -> "Trips":
+        """With other positions for the fixes, not yet matched."""
+        return _unmatched(self.table.select(NAMES), self.tracks._replace(xy=xy))
 
 
 def join_trips(parts: Iterable[Trips]) -> Trips:
     return Trips(pa.concat_tables([TRIP_SCHEMA.empty_table(), *(part.table for part in parts)]))
 
 
-def trips_from_fixes(fixes: pa.Table, roads: Roads, gap_s: float) -> Trips:
-    """Group clean rows, in which each trip's fixes lie together and in order."""
-    first_fix = trip_starts(fixes, gap_s)
+def trips_from_fixes(fixes: pa.Table, roads: Roads, first_fix: np.ndarray) -> Trips:
+    """Group clean rows, at the bounds that `clean.trip_starts` finds."""
     xy = roads.to_metres(fixes["lon"].to_numpy(), fixes["lat"].to_numpy())
-    names = fixes.select(TRIP_SCHEMA.names[:3]).take(first_fix[:-1])
+    names = fixes.select(NAMES).take(first_fix[:-1])
     return _unmatched(names, Tracks(first_fix, np.clip(xy, -1e8, 1e8), seconds(fixes)))
 
 

@@ -1,0 +1,114 @@
+"""What a model version knows of its city, and the folder that holds it."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+
+from trafficlib.route.counts import Counts
+from trafficlib.route.habits import Habits
+from trafficlib.route.load import Load
+from trafficlib.route.matching import Matcher
+from trafficlib.route.model import Model
+from trafficlib.route.roads import Roads, projection
+from trafficlib.route.speeds import Speeds
+from trafficlib.route.stored import ROADS, trips_during
+from trafficlib.route.trips import Trips, match_trips
+from trafficlib.store.lake import Lake
+
+# Each model's module and class. They are imported on use, as hmmlearn takes seconds to load.
+MODELS = {
+    "ranker": ("ranker", "Ranker"),
+    "dhmtp": ("dhmtp", "Dhmtp"),
+    "backoff": ("chains", "Backoff"),
+    "tpmo": ("baselines", "Tpmo"),
+    "markov": ("chains", "Markov"),
+    "naive": ("baselines", "Naive"),
+}
+
+
+class Facts(BaseModel):
+    zone: str
+    map: str  # the lake's name for the map that the links are numbered by
+    gps_noise_m: float
+    trip_gap_s: float
+    # A whole trip takes this many times what its links add up to, and this long to start and stop.
+    trip_scale: float = 1
+    trip_overhead_s: float = 0
+    hourly_pace_s_per_m: list[float] = []  # the baseline for travel times
+
+
+@dataclass(frozen=True, eq=False)
+class City:
+    facts: Facts
+    roads: Roads
+    speeds: Speeds
+    load: Load
+    place_names: np.ndarray  # by link, from `places.nearest_names`
+
+    @cached_property
+    def matcher(self) -> Matcher:
+        return Matcher(self.roads, self.facts.gps_noise_m)
+
+    def save(self, folder: Path) -> None:
+        (folder / "city.json").write_text(self.facts.model_dump_json())
+        (folder / "roads.npz").write_bytes(self.roads.to_bytes())
+        save_arrays(folder / "speeds.npz", self.speeds.factors)
+        save_counts(folder / "load.npz", self.load.counts)
+        by_link = {"district": self.speeds.link_district, "place_names": self.place_names}
+        save_arrays(folder / "links.npz", by_link)
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        roads, links = (
+            Roads.from_bytes((folder / "roads.npz").read_bytes()),
+            _arrays(folder, "links"),
+        )
+        return cls(
+            Facts.model_validate_json((folder / "city.json").read_bytes()),
+            roads,
+            Speeds(roads, links["district"], _arrays(folder, "speeds")),
+            Load(Counts(**_arrays(folder, "load")), roads.link_count),
+            links["place_names"],
+        )
+
+    def trips_during(self, lake: Lake, since_s: float, until_s: float) -> Trips:
+        """Stored trips on this city's map, which the lake may since have replaced."""
+        trips = trips_during(lake, since_s, until_s)
+        if not len(trips) or lake.catalog.blobs[ROADS] == self.facts.map:
+            return trips
+        to_degrees = projection(*json.loads(lake.catalog.facts["centre"]))
+        lon, lat = to_degrees(*trips.tracks.xy.T.tolist(), inverse=True)
+        moved = trips.moved_to(self.roads.to_metres(np.array(lon), np.array(lat)))
+        return match_trips(moved, self.matcher)
+
+
+def model_class(name: str) -> type[Model]:
+    module, attribute = MODELS[name]
+    return getattr(import_module(f"trafficlib.route.{module}"), attribute)
+
+
+def open_habits(folder: Path, roads: Roads) -> Habits:
+    return Habits(roads, Counts(**_arrays(folder, "counts")))
+
+
+def open_model(folder: Path, name: str, habits: Habits) -> Model:
+    return model_class(name)(habits, _arrays(folder, name))
+
+
+def save_counts(path: Path, counts: Counts) -> None:
+    np.savez(path, keys=counts.keys, counts=counts.counts)
+
+
+def save_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
+    np.savez(path, allow_pickle=False, **arrays)
+
+
+def _arrays(folder: Path, name: str) -> dict[str, np.ndarray]:
+    with np.load(folder / f"{name}.npz") as stored:
+        return {key: stored[key] for key in stored.files}
