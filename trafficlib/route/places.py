@@ -44,6 +44,8 @@ def nearest_names(roads: Roads, epsilon_m: float) -> np.ndarray:
     names = np.full((roads.link_count, NAMED_PLACES), -1, np.int32)
     names[:, 0] = roads.road_name[roads.link_road]
     for link, place, distance_m in neighbours(roads, epsilon_m):
-        nearest = best_of(link, -distance_m, NAMED_PLACES)
-        names[link[nearest], ranks(link[nearest])] = roads.place_name[place[nearest]]
+        name = roads.place_name[place]
+        distinct = best_of(link << 32 | name, -distance_m)
+        nearest = distinct[best_of(link[distinct], -distance_m[distinct], NAMED_PLACES)]
+        names[link[nearest], ranks(link[nearest])] = name[nearest]
     return names

@@ -18,7 +18,7 @@ MAX_POLYLINE_FIXES = 20_000  # Porto's longest has under 4,000
 POLYLINE_STEP = np.timedelta64(15, "s")
 NUMBER = r"[-+]?\d{1,3}(?:\.\d*)?(?:[eE]-\d\d?)?"
 POINT = rf"\[{NUMBER},{NUMBER}\]"
-DEGREES = r"[-+]?\d{1,3}(?:[.,]\d+)?"
+DEGREES = r"[-+]?\d{1,3}(?:[.,]\d+)?(?:[eE][-+]?\d\d?)?"
 OFF_EARTH = "a position beyond the range of degrees (are latitude and longitude swapped?)"
 # Our name for each column of a table, then others that people use.
 HEADINGS = {
@@ -46,7 +46,7 @@ def _read_polylines(sheet: Sheet, options: ReadOptions) -> Iterator[Rows]:
         block.reject(sizes > MAX_POLYLINE_FIXES, f"over {MAX_POLYLINE_FIXES:,} fixes in one trip")
         is_sound = pc.match_substring_regex(polylines, rf"^\[{POINT}(?:,{POINT})*\]$")
         block.reject(~_mask(is_sound), "an unreadable polyline")
-        ids, taxis = block.text("trip_id", required=True), block.text("taxi_id")
+        ids, taxis = block.text("trip_id", required=True), block.name("taxi_id")
         # Unix times need no zone, and finding it takes a while.
         is_unix = _mask(pc.utf8_is_digit(block.text("timestamp"))).all()
         numbers = pc.utf8_trim(polylines.filter(block.kept), "[]")
@@ -101,8 +101,9 @@ def _read_cabspotting(sheet: Sheet, options: ReadOptions) -> Iterator[Rows]:
 
 
 def _is_t_drive(row: list[str]) -> bool:
-    time = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[ T]\d\d?:\d\d[^|]*"
-    return bool(re.fullmatch(rf"[^|]+\|{time}\|{DEGREES}\|{DEGREES}\|*", "|".join(row)))
+    # A date and a clock time, a spreadsheet's day number, or a Unix time.
+    time = r"[^|]*\d[ T]\d\d?:\d\d[^|]*|\d{5}[.,]\d+|\d{10}"
+    return bool(re.fullmatch(rf"[^|]+\|(?:{time})\|{DEGREES}\|{DEGREES}\|*", "|".join(row)))
 
 
 def _read_t_drive(sheet: Sheet, options: ReadOptions) -> Iterator[Rows]:
@@ -139,10 +140,9 @@ def _read_fixes(sheet: Sheet, options: ReadOptions, column: dict[str, Column]) -
 
 
 def _ids(block: Block, column: Column) -> pa.Array:
-    ids = block.text(column)
-    is_rounded = _mask(pc.match_substring_regex(ids, r"^\d[.,]\d+[eE]\+\d+$"))
+    is_rounded = _mask(pc.match_substring_regex(block.text(column), r"^\d[.,]\d+[eE]\+\d+$"))
     block.reject(is_rounded, "an id that a spreadsheet has rounded (export it as text)")
-    return pc.replace_substring_regex(ids, r"^(\d+)\.0$", r"\1")  # as pandas writes whole numbers
+    return block.name(column)
 
 
 def _named_by_file(sheet: Sheet) -> dict[str, str | bool]:
