@@ -5,7 +5,6 @@ import hashlib
 import io
 import os
 import secrets
-import socket
 import tempfile
 import warnings
 from pathlib import Path
@@ -30,7 +29,9 @@ def start_h2o(spark: SparkSession, settings: H2OSettings, log_folder: Path) -> A
         from pysparkling import H2OConf, H2OContext
 
         conf = H2OConf().setReplDisabled().setLogLevel("WARN").setProgressBarDisabled()
-        conf.setBackendHeartbeatInterval(5000).setClientWebPort(_free_port())
+        conf.setBackendHeartbeatInterval(5000)
+        # Jobs that all searched from H2O's usual port would race for the same ones.
+        conf.setBasePort(10_000 + 10 * secrets.randbelow(1000))
         if settings.backend == "external":
             password = _external_password()
             conf.setExternalClusterMode().useManualClusterStart().setClusterSize(settings.nodes)
@@ -62,13 +63,6 @@ def disconnect_h2o() -> None:
 def realm_line(password: str) -> str:
     """A line of Jetty's password file. MD5 is all it offers; the password is long and random."""
     return f"{USER}: MD5:{hashlib.md5(password.encode()).hexdigest()}\n"
-
-
-def _free_port() -> int:
-    """Left to choose, the proxy races other jobs' H2O nodes for the ports after 54321."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def _confine(conf: Any, spark: SparkSession, log_folder: Path) -> None:
