@@ -2,7 +2,7 @@ PYTHON ?= python3.11
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: install demo test lint cluster-test java
+.PHONY: install demo test lint manual-test cluster-test java
 
 install: .venv/installed
 
@@ -16,6 +16,9 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+manual-test: java install
+	$(BIN)/pytest -m manual
 
 cluster-test: java install .venv/mlflow/installed
 	$(BIN)/pytest -m cluster

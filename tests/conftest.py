@@ -71,3 +71,11 @@ def cli():
 def run(tmp_path):
     """A run with default settings on an empty home."""
     return runtime.Run(load_settings(tmp_path / "home"))
+
+
+@pytest.fixture(scope="session")
+def demo_home(tmp_path_factory, cli):
+    """The home that `trafficlib demo` leaves. Copy it before changing it."""
+    home = tmp_path_factory.mktemp("demo") / "home"
+    assert f"Report: {home}/report/index.html" in cli("demo", "--home", home).out
+    return home

@@ -6,6 +6,7 @@ import pytest
 
 from tests.tables import flow_rows, write
 from trafficlib.config import Settings, load_settings, setting_keys
+from trafficlib.task import TASKS
 
 ROOT = Path(__file__).parents[1]
 
@@ -50,10 +51,10 @@ def test_the_shipped_settings_load(name):
     assert load_settings(config=ROOT / "conf" / f"{name}.toml") != load_settings()
 
 
-def test_every_setting_is_in_the_manual():
-    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    names = {key.rpartition(".")[2] for key in setting_keys(Settings())}
-    assert {name for name in names if f"{name}`" not in manual} == set()
+def test_every_shared_setting_is_in_the_manual():
+    page = (ROOT / "docs" / "settings.md").read_text()
+    shared = [key for key in setting_keys(Settings()) if key.partition(".")[0] not in TASKS]
+    assert [key for key in shared if f"`{key}`" not in page] == []
 
 
 def imported_by(*arguments, cwd):

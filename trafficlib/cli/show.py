@@ -40,7 +40,9 @@ def rows(records: Sequence[Mapping[str, object]], title: str | None = None) -> N
 def preview(table: pa.Table, total: int) -> None:
     shown = table.slice(0, PREVIEW_ROWS)
     empty = [name for name in table.column_names if table[name].null_count == len(table)]
-    rows(shown.drop_columns({"geometry", *empty} & set(table.column_names)).to_pylist())
+    rows(
+        shown.drop_columns({"geometry", "junctions", *empty} & set(table.column_names)).to_pylist()
+    )
     if total > len(shown):
         say(f"{len(shown)} of {total:,} rows; --output FILE writes them all.")
 
