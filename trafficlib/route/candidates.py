@@ -12,6 +12,7 @@ from trafficlib.route.city import model_class
 from trafficlib.route.exam import Exam, Marks, calibrate, mark
 from trafficlib.route.habits import Habits, count_trips
 from trafficlib.route.places import neighbour_sets
+from trafficlib.route.ragged import spread
 from trafficlib.route.settings import RouteSettings
 from trafficlib.route.trips import Trips
 
@@ -118,7 +119,7 @@ def _best(
 def learning_curve(study: Study, trip_count: int) -> dict[str, Marks]:
     """The paper's Figures 6 and 7: its three methods on this many trips, DHMTP at each ε."""
     roads, exam = study.habits.roads, study.exam.at_most(CURVE_QUESTIONS)
-    trips = study.sample.take(np.linspace(0, len(study.sample) - 1, trip_count).astype(int))
+    trips = study.sample.take(spread(len(study.sample), trip_count))
     habits = Habits(roads, count_trips(trips, roads, exam.zone))
     models = {
         "naive": model_class("naive")(habits, {"cell_m": 50}),

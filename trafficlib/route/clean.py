@@ -1,5 +1,7 @@
 """From fixes sorted by taxi, trip and time to clean trips, as small named rules."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,6 +19,19 @@ LONGEST_STRAY = 3  # fixes; a longer stay is taken for real
 LONGEST_OVERNIGHT_S = 6 * 3600
 ORDER = [(name, "ascending") for name in ("taxi_id", "trip_id", "time")]
 COLUMNS = ["trip_id", "taxi_id", "occupied", "time", "lon", "lat", "cut_from_trace"]
+
+
+class Fixes(NamedTuple):
+    track: np.ndarray
+    time_s: np.ndarray
+    lon: np.ndarray  # radians
+    lat: np.ndarray
+
+    def is_jump(self, before: np.ndarray | slice, after: np.ndarray | slice) -> np.ndarray:
+        turned = (self.lon[after] - self.lon[before] + np.pi) % (2 * np.pi) - np.pi
+        angle = np.hypot(turned * np.cos(self.lat[before]), self.lat[after] - self.lat[before])
+        reach_m = TOP_SPEED_MPS * (self.time_s[after] - self.time_s[before]) + JUMP_GRACE_M
+        return EARTH_RADIUS_M * angle > reach_m
 
 
 def clean_fixes(rows: pa.Table, gap_s: float) -> Rows:
@@ -61,30 +76,38 @@ def is_stray(rows: pa.Table, gap_s: float) -> np.ndarray:
 
     A jump that the track never returns from is kept: matching splits the trip there.
     """
-    lon, lat = np.radians(rows["lon"].to_numpy()), np.radians(rows["lat"].to_numpy())
     time_s = seconds(rows)
+    names = codes(rows["taxi_id"]), codes(rows["trip_id"])
+    track = owners(run_starts(*names, _spells(time_s, gap_s)))
+    fixes = Fixes(track, time_s, *(np.radians(rows[name].to_numpy()) for name in ("lon", "lat")))
+    jumps = fixes.is_jump(slice(None, -1), slice(1, None)) & (np.diff(track) == 0)
+    suspects = np.flatnonzero(np.isin(track, track[1:][jumps]))
+    stray = np.zeros(len(rows), bool)
+    # Single fixes go first, or the good ones between two of them would look like a stay.
+    for longest in range(1, LONGEST_STRAY + 1):
+        left = suspects[~stray[suspects]]
+        stray[left] = _short_stays(Fixes(*(column[left] for column in fixes)), longest)
+    return stray
 
-    def is_jump(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-        east = ((lon[after] - lon[before] + np.pi) % (2 * np.pi) - np.pi) * np.cos(lat[before])
-        distance_m = EARTH_RADIUS_M * np.hypot(east, lat[after] - lat[before])
-        return distance_m > TOP_SPEED_MPS * (time_s[after] - time_s[before]) + JUMP_GRACE_M
 
-    fix = np.arange(len(rows))
-    track = owners(
-        run_starts(codes(rows["taxi_id"]), codes(rows["trip_id"]), _spells(time_s, gap_s))
-    )
-    starts = run_starts(track, np.cumsum(is_jump(np.maximum(fix - 1, 0), fix)))
+def _short_stays(fixes: Fixes, longest: int) -> np.ndarray:
+    jumps = np.append(False, fixes.is_jump(slice(None, -1), slice(1, None)))[: len(fixes.track)]
+    starts = run_starts(fixes.track, np.cumsum(jumps))
     first, end, size = starts[:-1], starts[1:], np.diff(starts)
-    size_before, size_after = np.append(0, size[:-1]), np.append(size[1:], 0)
-    has_before = np.diff(track[first], prepend=-1) == 0
-    has_after = np.diff(track[first], append=-1) == 0
-    returns = ~is_jump(first - 1, np.minimum(end, len(rows) - 1))
+    size_before, size_after = np.roll(size, 1), np.roll(size, -1)
+    has_before = np.diff(fixes.track[first], prepend=-1) == 0
+    has_after = np.diff(fixes.track[first], append=-1) == 0
+    returns = ~fixes.is_jump(first - 1, np.minimum(end, len(jumps) - 1))
     stray = np.select(
         [has_before & has_after, has_before, has_after],
-        [returns & (size <= size_before + size_after), size < size_before, size < size_after],
+        [
+            returns & (size <= longest) & (size <= size_before + size_after),
+            (size == 1) & (size_before > 1),
+            (size == 1) & (size_after > 1),
+        ],
         default=False,
     )
-    return np.repeat(stray & (size <= np.where(has_before & has_after, LONGEST_STRAY, 1)), size)
+    return np.repeat(stray, size)
 
 
 def name_trips(rows: pa.Table, gap_s: float) -> pa.Table:

@@ -5,7 +5,7 @@ They are put in two ways. *From raw GPS*, a model gets a trip's fixes up to a mo
 Either way the answer comes from matching the whole trip.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,7 @@ from trafficlib.route.habits import context_of
 from trafficlib.route.matching import BREAK, Matcher
 from trafficlib.route.model import Model
 from trafficlib.route.paths import Paths, Whereabouts, driven_paths, locate
-from trafficlib.route.ragged import ranks
+from trafficlib.route.ragged import ranks, spread
 from trafficlib.route.trips import Trips, junctions_ahead
 
 STEPS = 4
@@ -63,8 +63,7 @@ class Exam:
     zone: str
 
     def at_most(self, questions: int) -> "Exam":
-        stride = -(-len(self.moments) // questions)
-        return Exam(self.trips, self.moments[:: max(stride, 1)], self.matcher, self.zone)
+        return replace(self, moments=self.moments[spread(len(self.moments), questions)])
 
     @cached_property
     def prefixes(self) -> Trips:

@@ -13,7 +13,7 @@ from trafficlib.route.congestion import congestion_level, free_flow_s, link_line
 from trafficlib.route.exam import choose_moments
 from trafficlib.route.forecaster import RouteForecaster, lake_end_s
 from trafficlib.route.matching import BREAK
-from trafficlib.route.ragged import best_of
+from trafficlib.route.ragged import best_of, spread
 from trafficlib.route.roads import Roads
 from trafficlib.route.routing import recommend_routes
 from trafficlib.route.traffic import Traffic
@@ -41,9 +41,7 @@ def city_map(forecaster: RouteForecaster, lake: Lake, since_s: float, recent_s: 
     now_s = min(3600 * hours[counts.argmax()] + 1800, end_s) if len(trips) else end_s
     traffic = Traffic.at(city, lake, None, now_s, recent_s)
     trips = trips.take(np.diff(trips.first_link) > 2 * EXAMPLE_STEPS)
-    examples = trips.take(
-        np.unique(np.linspace(0, len(trips) - 1, min(EXAMPLES, len(trips)), dtype=int))
-    )
+    examples = trips.take(spread(len(trips), EXAMPLES))
     return Map(
         title="Congestion, forecasts and a recommended route",
         note=f"The busiest roads at {show_time(datetime.fromtimestamp(now_s, UTC), city.facts.zone)}"

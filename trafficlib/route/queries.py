@@ -14,6 +14,7 @@ from trafficlib.route.clean import seconds
 from trafficlib.route.congestion import congestion_table
 from trafficlib.route.forecaster import lake_end_s
 from trafficlib.route.misfit import refuse_elsewhere
+from trafficlib.route.ragged import spread
 from trafficlib.route.roads import Point
 from trafficlib.route.routing import recommend_routes
 from trafficlib.route.traffic import Traffic
@@ -29,7 +30,7 @@ def congestion(
     if rows is not None:
         if not len(rows):
             raise InputError("The files hold no usable fix. See `trafficlib check route`.")
-        some = rows.take(list(range(0, len(rows), 1 + len(rows) // 2000)))
+        some = rows.take(spread(len(rows), 2000))
         refuse_elsewhere(
             city.roads, city.roads.to_metres(*(some[c].to_numpy() for c in ("lon", "lat")))
         )

@@ -63,3 +63,8 @@ def text_keys(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """A number for each text that is the same in every process; 0 for null."""
     keys = [0 if text is None else zlib.crc32(text.encode()) + 1 for text in texts.to_pylist()]
     return np.array(keys, np.int64)
+
+
+def spread(count: int, most: int) -> np.ndarray:
+    """At most `most` of `count` indices, evenly apart."""
+    return np.linspace(0, count - 1, min(most, count), dtype=int)

@@ -33,8 +33,9 @@ INERTIA_S = {
     "link_period": 400,
     "taxi": 3000,
 }
-# The same for recent trips in the city, in a district and on a link; and how fast news fades.
-RECENT_INERTIA_S = (3000, 1500, 400)
+UNKNOWN = {"turn": [-1], "taxi": [0]}  # the entries that stand for no particular one
+# Inertia of recent trips in the city, in a district and on a link; and how fast news fades.
+RECENT_INERTIA_S = (3000, 3000, 1200)
 NEWS_FADES_S = 3600
 
 
@@ -162,11 +163,28 @@ def fit_speeds(drives: Drives, roads: Roads, link_district: np.ndarray) -> Speed
             change = (np.bincount(group, actual_s, size) + inertia_s) / (
                 np.bincount(group, seconds, size) + inertia_s * factor
             )
-            # These entries stand for "no known turn" and "no known taxi".
-            change[{"turn": [-1], "taxi": [0]}.get(name, [])] = 1
+            change[UNKNOWN.get(name, [])] = 1
             factor *= change
             seconds *= change[group]
+    _centre(speeds, groups["turn"][0], groups["taxi"][0], seconds)
     return speeds
+
+
+def _centre(speeds: Speeds, turn: np.ndarray, taxi: np.ndarray, seconds: np.ndarray) -> None:
+    """Make 1 the average factor of each link's turns and of the taxis, and so that of an unknown."""
+    roads, factors = speeds.roads, speeds.factors
+    turn_s = np.bincount(turn, seconds, len(factors["turn"]))[:-1] + 1e-6
+    link = roads.link_original[roads.turn_from]
+    with_turn_s, without_s = (
+        np.bincount(link, each, roads.link_count) + 1e-9
+        for each in (turn_s, turn_s / factors["turn"][:-1])
+    )
+    factors["link"] *= with_turn_s / without_s
+    factors["turn"][:-1] /= np.where(turn_s > 1e-6, (with_turn_s / without_s)[link], 1)
+    mean = (seconds.sum() + 1e-9) / ((seconds / factors["taxi"][taxi]).sum() + 1e-9)
+    factors["road_class"] *= mean
+    factors["taxi"][np.bincount(taxi, minlength=TAXI_SLOTS) > 0] /= mean
+    factors["taxi"][UNKNOWN["taxi"]] = 1
 
 
 def _slowness(drive: np.ndarray, expected_s: np.ndarray, duration_s: np.ndarray) -> np.ndarray:
