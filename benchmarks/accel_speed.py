@@ -24,6 +24,7 @@ from trafficlib.store.registry import Registry
 from trafficlib.task import ReadOptions, intake_of
 
 PAPER = Path(__file__).parents[1] / "conf/paper.toml"
+PEERS = Path(__file__).with_name("accel_peers.py")
 ALL_OF_NGSIM_ROWS = 12_000_000
 MANY_VEHICLES = 100_000
 DAY_MS = 86_400_000
@@ -40,7 +41,10 @@ def memory_gb(pid: int) -> float:
 
 
 def timed(label: str, home: Path, *arguments: str | Path) -> None:
-    command = [sys.executable, "-m", "trafficlib", *map(str, arguments), "--home", str(home)]
+    measure(label, [sys.executable, "-m", "trafficlib", *arguments, "--home", home])
+
+
+def measure(label: str, command: list[str | Path]) -> None:
     began, peak_gb = time.perf_counter(), 0.0
     with tempfile.TemporaryFile("w+") as log:
         process = subprocess.Popen(command, stdout=log, stderr=log)
@@ -97,6 +101,8 @@ def main(data: Path, folder: Path) -> None:
     copies = -(-ALL_OF_NGSIM_ROWS // len(rows))
     everything = repeat(rows, copies, folder / "everything.csv")
     timed(f"ingest {copies * len(rows):,} rows", large, "ingest", "accel", everything)
+    for peer in "spark", "pandas":
+        measure(f"  a {peer} script", [sys.executable, PEERS, peer, everything, folder / peer])
     timed("train", large, "train", "accel")
     timed("evaluate", large, "evaluate", "accel")
     copies = -(-MANY_VEHICLES // 427)

@@ -127,6 +127,16 @@ def test_the_model_works_without_some_columns(predict, dropped):
     assert np.square(errors).mean() < 0.9 * np.square(actual).mean()
 
 
+def test_a_large_input_gives_the_same_forecasts_through_spark(predict):
+    tracks = pd.concat(recording(1_720_000_000_000 + 900_000 * n, 1, seed=0) for n in range(3))
+    local, spark = (
+        predict(tracks, *more).sort_values([*KEY, "horizon_s"], ignore_index=True)
+        for more in ([], ["--set=large_input_mb=0.001"])
+    )
+    assert len(local) == 9 * 50
+    pd.testing.assert_frame_equal(local, spark, atol=1e-4)
+
+
 def test_predict_needs_neither_spark_nor_torch(home, accel_sample):
     command = [sys.executable, "-X", "importtime", "-m", "trafficlib", "predict", "accel"]
     command += [*accel_sample.recent, "--home", home, "--model", "hybrid"]

@@ -10,12 +10,14 @@ from trafficlib.accel import plausibility
 from trafficlib.accel.clean import clean_tracks
 from trafficlib.accel.frames import SHORTEST_HISTORY, changes, rows_left
 from trafficlib.accel.read import FORMATS
+from trafficlib.accel.split import lot
 from trafficlib.task import Intake, Rows
 
 if TYPE_CHECKING:
     from trafficlib.config import Settings
     from trafficlib.store.lake import Lake
 
+FORECAST_SHARDS = 16
 COMPARED_SHARDS = 4  # of the stored ones, the newest
 COMPARED_ROWS = 200_000  # of each
 
@@ -48,6 +50,11 @@ class AccelIntake(Intake):
 
     def shard_of(self, rows: pa.Table) -> pa.Array:
         return rows["recording"].combine_chunks()
+
+    def forecast_shard_of(self, rows: pa.Table) -> pa.Array:
+        """Hundreds of short recordings would otherwise be hundreds of tasks."""
+        recording = rows["recording"].to_numpy()
+        return pa.array((FORECAST_SHARDS * lot(recording, recording)).astype(int))
 
     def clean(self, rows: pa.Table, settings: Settings) -> Rows:
         return Rows(clean_tracks(rows))

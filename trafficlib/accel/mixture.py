@@ -56,7 +56,7 @@ def normalise(statistics: np.ndarray, low: np.ndarray, span: np.ndarray) -> np.n
 def fit_mixture(
     statistics: np.ndarray, *, max_clusters: int, regularisation: float, seed: int
 ) -> Mixture:
-    """Try each number of clusters, and keep the one with the lowest sum of AIC and BIC."""
+    """Try from two clusters up, as the paper does, and keep the lowest sum of AIC and BIC."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.mixture import GaussianMixture
 
@@ -64,7 +64,8 @@ def fit_mixture(
     low, span = statistics[:, COLUMNS].min(0), np.ptp(statistics[:, COLUMNS], axis=0)
     span[span < 1e-6] = 1
     points = normalise(statistics, low, span)
-    sizes = range(1, min(max_clusters, len(np.unique(points, axis=0))) + 1)
+    most = min(max_clusters, len(np.unique(points, axis=0)))
+    sizes = range(min(2, most), most + 1)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         # A fit that stops short merely scores worse, and is then not chosen.
         fits = [

@@ -1,0 +1,42 @@
+"""NGSIM's CSV to Parquet without trafficlib: python benchmarks/accel_peers.py spark|pandas CSV OUT
+
+accel_speed.py times these beside `ingest`. They drop repeats, but fill no gaps and check nothing.
+"""
+
+import sys
+from typing import Any
+
+KEY = ["recording", "Vehicle_ID", "Frame_ID"]
+SCHEMA = (
+    "Vehicle_ID long, Frame_ID long, Total_Frames long, Global_Time long, Local_X double, "
+    "Local_Y double, v_Vel double, v_Acc double, Space_Headway double, Time_Headway double, "
+    "Location string"
+)
+
+
+def with_spark(source: str, target: str) -> None:
+    from pyspark.sql import SparkSession
+
+    options: dict[str, Any] = {
+        "spark.driver.memory": "3g",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+    }
+    spark = SparkSession.builder.master("local[*]").config(map=options).getOrCreate()
+    rows = spark.read.csv(source, SCHEMA, header=True)
+    rows = rows.withColumn("recording", rows["Global_Time"] - 100 * rows["Frame_ID"])
+    rows.dropDuplicates(KEY).write.parquet(target)
+    spark.stop()
+
+
+def with_pandas(source: str, target: str) -> None:
+    import pandas as pd
+
+    rows = pd.read_csv(source)
+    rows["recording"] = rows["Global_Time"] - 100 * rows["Frame_ID"]
+    rows.drop_duplicates(KEY).sort_values(KEY).to_parquet(target, index=False)
+
+
+if __name__ == "__main__":
+    {"spark": with_spark, "pandas": with_pandas}[sys.argv[1]](*sys.argv[2:])
