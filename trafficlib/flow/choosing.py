@@ -6,7 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from trafficlib.flow.features import inputs_at
-from trafficlib.flow.intervals import OLD_VALUE_ONLY, PROFILE_ONLY, Calibration, situation_of
+from trafficlib.flow.intervals import (
+    OLD_VALUE_ONLY,
+    PROFILE_ONLY,
+    Calibration,
+    situation_of,
+    unrest_of,
+)
 from trafficlib.flow.models import BASELINES, LAST_VALUE, WEEKLY_PROFILE, Models
 from trafficlib.flow.pieces import Piece
 from trafficlib.flow.references import Earlier, no_past, true_past
@@ -27,6 +33,7 @@ class Replay:
     forecasts: dict[str, np.ndarray]
     actual: np.ndarray
     situation: np.ndarray
+    unrest: np.ndarray
     real: np.ndarray  # false where history was withheld, only to calibrate that situation
 
     @classmethod
@@ -38,6 +45,7 @@ class Replay:
             },
             np.concatenate([part.actual for part in parts], axis=1),
             np.concatenate([part.situation for part in parts]),
+            np.concatenate([part.unrest for part in parts]),
             np.concatenate([part.real for part in parts]),
         )
 
@@ -70,6 +78,7 @@ def replay(
                 {name: forecast[:, kept] for name, forecast in forecasts.items()},
                 actual[:, kept],
                 situation_of(inputs)[kept],
+                unrest_of(inputs)[kept],
                 np.full(kept.sum(), earlier is true_past),
             )
 
@@ -111,4 +120,5 @@ def calibrate(validation: Replay, name: str, seed: int) -> Calibration:
         np.concatenate([validation.forecasts[name], profile, any_old_value], axis=1),
         np.concatenate([validation.actual, actual, actual], axis=1),
         np.r_[validation.situation, np.repeat([PROFILE_ONLY, OLD_VALUE_ONLY], real.sum())],
+        np.r_[validation.unrest, np.ones(2 * real.sum())],
     )

@@ -75,7 +75,7 @@ def _search(
     search, seed = run.settings.flow.search, run.settings.seed
     drawn = [winner] if winner else draw_settings(search.space, search.trials, seed)
     trials = run_search(frames, inputs, drawn, search, seed)
-    trials[0].model.download_mojo(str(folder), filename=MOJO)
+    trials[0].model.download_mojo(str(folder / MOJO))
     fitted.models[DNN] = read_mojo(folder / MOJO)
     fitted.chosen.network = trials[0].settings
     fitted.panels += [training_panels.leaderboard(trials), training_panels.learning_curves(trials)]

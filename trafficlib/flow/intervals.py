@@ -25,15 +25,24 @@ def situation_of(inputs: Inputs) -> np.ndarray:
     )
 
 
+def unrest_of(inputs: Inputs) -> np.ndarray:
+    """About 1 for a station that behaves as usual, and more after an erratic hour."""
+    roughness = np.abs(np.diff(inputs.recent, axis=0)).mean(axis=0)
+    unrest = 0.4 + 1.2 * inputs.miss.min(axis=0) / inputs.scale + 0.6 * roughness
+    return np.where(inputs.age < HOUR, unrest, np.float32(1))
+
+
 @dataclass(frozen=True)
 class Calibration:
     edges: np.ndarray  # of the levels, in vehicles
-    bounds: np.ndarray  # (situation, level, horizon, 2), in units of chance variation
+    bounds: np.ndarray  # (situation, level, horizon, 2), in units of chance variation times unrest
 
     @classmethod
-    def fit(cls, forecast: np.ndarray, actual: np.ndarray, situation: np.ndarray) -> "Calibration":
+    def fit(
+        cls, forecast: np.ndarray, actual: np.ndarray, situation: np.ndarray, unrest: np.ndarray
+    ) -> "Calibration":
         """From (horizon, window) arrays. A bin with few windows borrows from a wider one."""
-        errors = ((actual - forecast) / noise_scale(forecast)).T
+        errors = ((actual - forecast) / (noise_scale(forecast) * unrest)).T
         scored = ~np.isnan(errors)
         ordinary = np.isin(situation, (ORDINARY, NO_PROFILE))[:, None] & scored
         levels = np.clip((situation == ORDINARY).sum() // MIN_WINDOWS, 1, MAX_LEVELS)
@@ -58,5 +67,6 @@ class Calibration:
         behind = np.where(inputs.age < HOUR, inputs.age, 0)
         horizon = np.minimum(np.arange(HORIZONS)[:, None, None] + behind, HORIZONS - 1)
         bounds = self.bounds[situation_of(inputs), np.searchsorted(self.edges, forecast), horizon]
-        lower, upper = forecast + noise_scale(forecast) * np.moveaxis(bounds, -1, 0)
+        unit = noise_scale(forecast) * unrest_of(inputs)
+        lower, upper = forecast + unit * np.moveaxis(bounds, -1, 0)
         return np.maximum(lower, 0), upper

@@ -12,7 +12,6 @@ from trafficlib.flow.scene import Scene
 from trafficlib.flow.schema import DAY, HORIZONS
 
 RATE = 3e-3
-DECAY = 0.1
 # How often a station is shown without its identity, its neighbours or its details, as a new
 # station or a plainer file would be.
 HIDDEN_SHARE = 0.1
@@ -25,7 +24,7 @@ def train_member(
     random = np.random.default_rng(seed)
     scenes, odds = _scenes(lessons)
     stations = len(lessons.readings.history.stations)
-    # Batches and their number both grow as the root of the data, up to about three passes.
+    # Batches and their number both grow as the root of the data, which makes about two passes.
     root = np.sqrt(len(lessons.moments) * stations)
     batch_moments = max(1, round(np.clip(root, 256, 1400) / stations))
     blocks = mlp.mlp_inputs(inputs_at(scenes[0], lessons.moments[:1], neighbours))
@@ -45,8 +44,15 @@ def train_member(
         target = torch.from_numpy(lessons.scaled_targets(inputs, moments).reshape(HORIZONS, -1).T)
         return absolute_error(scaled, target, torch.from_numpy(inputs.scale.reshape(-1, 1)))
 
-    steps = effort * np.clip(2.5 * root, 400, 3500)
-    descend(weights.values(), batch_loss, steps=steps, rate=RATE, decay=DECAY, warm=bool(start))
+    hidden = [name for name in weights if "bias" not in name and name not in ("stations", "output")]
+    descend(
+        batch_loss,
+        by_adam=[tensor for name, tensor in weights.items() if name not in hidden],
+        by_muon=[weights[name] for name in hidden],
+        steps=effort * np.clip(1.6 * root, 300, 2200),
+        rate=RATE,
+        warm=bool(start),
+    )
     return {name: tensor.detach().numpy() for name, tensor in weights.items()}
 
 

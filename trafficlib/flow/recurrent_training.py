@@ -43,5 +43,7 @@ def train_recurrent(
         return absolute_error(network(sequences[rows], context[rows]), target[rows], scale[rows])
 
     steps = effort * np.clip(6 * np.sqrt(len(target)), 200, 2500)
-    descend(network.parameters(), batch_loss, steps=steps, rate=1e-2, decay=0.01, warm=bool(start))
+    descend(
+        batch_loss, by_adam=list(network.parameters()), steps=steps, rate=1e-2, warm=bool(start)
+    )
     return {name: tensor.numpy() for name, tensor in network.state_dict().items()}

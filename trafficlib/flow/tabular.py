@@ -76,9 +76,9 @@ class Dense:
 
     def apply(self, columns: Named) -> np.ndarray:
         """The target, for columns that broadcast together."""
-        chosen = np.broadcast_arrays(*(columns[name] for name in self.inputs), columns["horizon"])
+        chosen = np.broadcast_arrays(*(columns[name] for name in self.inputs))
         shape = chosen[0].shape
-        values = np.stack(chosen[:-1], dtype=np.float32).reshape(len(self.inputs), -1).T
+        values = np.stack(chosen, dtype=np.float32).reshape(len(self.inputs), -1).T
         for layer in range(len(self.weights) // 2):
             if layer:
                 values = np.tanh(values) if self.activation == "Tanh" else np.maximum(values, 0)
