@@ -21,7 +21,7 @@ def drawn(page, folder):
     chromium = shutil.which("chromium") or pytest.skip("needs chromium")
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom"
     flags += " --disable-background-networking --disable-component-update --enable-logging=stderr"
-    flags += " --window-size=1200,16000 --virtual-time-budget=60000"  # so that all is in view
+    flags += " --virtual-time-budget=60000"
     flags += " --no-sandbox" * (os.geteuid() == 0)
     command = [chromium, *flags.split(), f"--user-data-dir={folder}", page.as_uri()]
     result = subprocess.run(command, capture_output=True, text=True, timeout=300, check=True)
@@ -47,7 +47,7 @@ def test_every_figure_draws_and_names_stay_text(demo_home, tmp_path, cli):
     assert "<img" not in re.sub(r'="[^"]*"', "", body)
     plots = re.findall(r'<div class="plot (\w+)( js-plotly-plot)?"', body)
     assert {kind for kind, _ in plots} == {"lines", "bars", "heatmap", "map"}
-    assert all(is_drawn for _, is_drawn in plots[:8])
+    assert all(is_drawn for _, is_drawn in plots)
     for tag in "option", "td", "h4", "text":
         texts = re.findall(rf'<{tag}\b(?:[^>"]|"[^"]*")*>([^<]*)<', body)
         assert any(NAME in html.unescape(text) for text in texts), tag

@@ -1,6 +1,9 @@
 """Results as plain data, which the terminal and the report each draw in their own way."""
 
-from typing import Annotated, Literal
+import math
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, Field
 
@@ -60,9 +63,43 @@ class Map(_Panel):
 Panel = Annotated[Table | Chart | Heatmap | Map, Field(discriminator="kind")]
 
 
-def show_cell(value: object) -> str:
-    """A number to about four digits, and nothing for a missing value."""
+class Column(NamedTuple):
+    name: str
+    is_numeric: bool
+    cells: list[str]
+
+
+def columns_of(rows: Sequence[Mapping[str, object]]) -> list[Column]:
+    """A table as text, with one number of decimals in each column."""
+    columns = []
+    for name in dict.fromkeys(name for row in rows for name in row):
+        values = [row.get(name) for row in rows]
+        decimals = 5 if name in ("lon", "lat") else _decimals(values)
+        is_numeric = any(type(value) in (int, float) for value in values)
+        columns.append(Column(name, is_numeric, [_text(value, decimals) for value in values]))
+    return columns
+
+
+def show_number(value: float) -> str:
+    return _text(value, _decimals([value]))
+
+
+def _decimals(values: Sequence[object]) -> int:
+    """Enough for about four digits of the smallest, and no more than were given."""
+    numbers = [abs(value) for value in values if isinstance(value, float) and math.isfinite(value)]
+    smallest = min(filter(None, numbers), default=1)
+    most = 0 if smallest >= 1000 else 2 if smallest >= 5 else 3
+    if max(numbers, default=1) < 0.01:
+        most = 6
+    exact = (each for each in range(most) if all(round(n, each) == round(n, most) for n in numbers))
+    return next(exact, most)
+
+
+def _text(value: object, decimals: int) -> str:
     if isinstance(value, float):
-        decimals = 0 if abs(value) >= 1000 else 2 if abs(value) >= 10 else 3
-        return "" if value != value else f"{value:.{decimals}f}"
+        return "" if math.isnan(value) else f"{value:.{decimals}f}"
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="milliseconds" if value.microsecond else "seconds")
+    if isinstance(value, list):
+        return "; ".join(map(str, value))
     return "" if value is None else str(value)

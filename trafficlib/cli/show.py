@@ -1,7 +1,6 @@
 """What commands print."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
 
 import pyarrow as pa
 from rich import box
@@ -9,7 +8,7 @@ from rich.console import Console
 from rich.table import Table as Grid
 
 from trafficlib.files.ledger import Intaken
-from trafficlib.panels import Panel, Table, show_cell
+from trafficlib.panels import Panel, Table, columns_of
 from trafficlib.store.versions import Version
 from trafficlib.task import Evaluation
 
@@ -19,20 +18,18 @@ WIDEST_CELL = 60
 
 
 def say(text: str) -> None:
-    # Names come from users' files, and must not steer the terminal.
-    print("".join(c if c.isprintable() or c == "\n" else " " for c in text), flush=True)
+    print(_printable(text), flush=True)
 
 
 def rows(records: Sequence[Mapping[str, object]], title: str | None = None) -> None:
     if title:
         say(f"\n{title}")
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    names = list(dict.fromkeys(name for record in records for name in record))
-    for name in names:
-        numeric = any(isinstance(record.get(name), int | float) for record in records)
-        grid.add_column(name, justify="right" if numeric else "left", max_width=WIDEST_CELL)
-    for record in records:
-        grid.add_row(*(_cell(name, record.get(name)) for name in names))
+    columns = columns_of(records)
+    for name, is_numeric, _ in columns:
+        grid.add_column(name, justify="right" if is_numeric else "left", max_width=WIDEST_CELL)
+    for cells in zip(*(column.cells for column in columns), strict=True):
+        grid.add_row(*map(_printable, cells))
     # A narrow terminal should wrap lines rather than have numbers cut short.
     Console(markup=False, highlight=False, emoji=False, width=400).print(grid)
 
@@ -106,11 +103,6 @@ def _printed(panels: Sequence[Panel]) -> None:
             rows(panel.rows, panel.title)
 
 
-def _cell(name: str, value: object) -> str:
-    if isinstance(value, datetime):
-        return value.isoformat(timespec="milliseconds" if value.microsecond else "seconds")
-    if isinstance(value, float) and name in ("lon", "lat"):
-        return f"{value:.5f}"
-    if isinstance(value, list):
-        return "; ".join(map(str, value))
-    return "".join(c if c.isprintable() else " " for c in show_cell(value))
+def _printable(text: str) -> str:
+    """Names come from users' files, and must not steer the terminal."""
+    return "".join(each if each.isprintable() or each == "\n" else " " for each in text)

@@ -174,7 +174,7 @@ def name_sources(aside: pa.Table, reports: Sequence[FileReport]) -> pa.Table:
 
 
 def describe_counts(counts: dict[str, int]) -> list[str]:
-    return [f"{count:,} {what}" for what, count in counts.items() if count]
+    return [f"{what[:1].upper()}{what[1:]}: {count:,}" for what, count in counts.items() if count]
 
 
 def _read(

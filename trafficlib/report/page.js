@@ -1,4 +1,4 @@
-// Draws each figure from the JSON beside it, once it comes into view.
+// Draws each figure from the JSON beside it.
 const COLOURS = ["#1769c2", "#e8762c", "#2b9a66", "#8e5bc4", "#d1435b", "#7d8b99", "#c9a11b", "#1aa7b8"];
 const GRID = "#e9edf1";
 
@@ -15,25 +15,31 @@ function lines(panel, view) {
     const band = series.lower
       ? [{ ...edge, y: series.lower }, { ...edge, y: series.upper, fill: "tonexty", fillcolor: color + "2e" }]
       : [];
+    const dash = at < COLOURS.length ? "solid" : "dot";
     const mode = series.x.length > 15 ? "lines" : "lines+markers";
-    return [...band, { ...shared, mode, y: series.y, name: text(series.name), line: { color, width: 1.7 } }];
+    return [...band, { ...shared, mode, y: series.y, name: text(series.name), line: { color, dash, width: 1.7 } }];
   });
   return [traces, { xaxis: axis(panel.x_label), yaxis: axis(panel.y_label), hovermode: "x unified" }];
 }
 
 function bars(panel, view) {
+  // Many long names read best down the side.
+  const sideways = view.some((series) => series.x.some((name) => String(name).length > 14));
+  const [along, across] = sideways ? "yx" : "xy";
   const traces = view.map((series, at) => ({
-    type: "bar", x: series.x.map(text), y: series.y, name: text(series.name),
-    marker: { color: COLOURS[at % COLOURS.length] },
+    type: "bar", orientation: sideways ? "h" : "v", [along]: series.x.map(text), [across]: series.y,
+    name: text(series.name), marker: { color: COLOURS[at % COLOURS.length] },
   }));
-  return [traces, { xaxis: { ...axis(panel.x_label), type: "category" }, yaxis: axis(panel.y_label) }];
+  const names = { ...axis(sideways ? "" : panel.x_label), type: "category" };
+  if (sideways) Object.assign(names, { range: [Math.min(view[0].x.length, 15) - 0.5, -0.5], dtick: 1 });
+  return [traces, { [along + "axis"]: names, [across + "axis"]: axis(panel.y_label), dragmode: "pan" }];
 }
 
 function heatmap(panel) {
   const labels = panel.labels.map(text);
-  const trace = { type: "heatmap", x: labels, y: labels, z: panel.values, zmin: -1, zmax: 1, colorscale: "RdBu", colorbar: { thickness: 10 } };
+  const trace = { type: "heatmap", x: labels, y: labels, z: panel.values, zmin: -1, zmax: 1, colorscale: [[0, COLOURS[1]], [0.5, "#fff"], [1, COLOURS[0]]], colorbar: { thickness: 10 } };
   const side = { type: "category", automargin: true, tickfont: { size: 10 } };
-  return [[trace], { xaxis: side, yaxis: { ...side, autorange: "reversed" } }];
+  return [[trace], { xaxis: { ...side, visible: false }, yaxis: { ...side, autorange: "reversed" } }];
 }
 
 function map(panel, view) {
@@ -84,10 +90,5 @@ function draw(plot) {
   show(0);
 }
 
-const watcher = new IntersectionObserver((entries) => {
-  for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
-    watcher.unobserve(target);
-    draw(target);
-  }
-}, { rootMargin: "400px" });
-document.querySelectorAll(".plot").forEach((plot) => watcher.observe(plot));
+// One at a time, so that the page can be read while those further down are drawn.
+document.querySelectorAll(".plot").forEach((plot) => setTimeout(draw, 0, plot));

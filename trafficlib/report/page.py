@@ -13,7 +13,7 @@ from trafficlib.errors import InputError
 from trafficlib.files.ledger import total
 from trafficlib.files.whole import write_whole
 from trafficlib.nightly.summary import Summary
-from trafficlib.panels import Panel, Table, show_cell
+from trafficlib.panels import Panel, Table, columns_of, show_number
 from trafficlib.sample.files import is_demo_home
 from trafficlib.store.lake import open_lake, read_manifest
 from trafficlib.store.listings import list_batches, list_versions
@@ -23,6 +23,7 @@ from trafficlib.task import TASKS, Evaluation, intake_of
 from trafficlib.times import show_time
 
 LISTED_BATCHES = 100
+HALF_PAGE_CHARACTERS = 80
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ def render(chapters: list[Chapter], *, synthetic: bool) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"cell": show_cell, "figure": _figure}
+    templates.filters |= {"columns": columns_of, "number": show_number, "figure": _figure}
+    templates.tests["wide"] = _is_wide
     return templates.get_template("page.html").render(
         chapters=chapters,
         synthetic=synthetic,
@@ -114,7 +116,7 @@ def _records(settings: Settings, task: str) -> list[Panel]:
     ]
     batches = read_manifest(settings, task).live_batches()
     aside = total(batch.aside_by_reason() for batch in batches).most_common()
-    return [
+    tables = [
         Table(
             title="Ingested",
             note="Newest first. Rows read are rows kept plus rows set aside.",
@@ -122,17 +124,25 @@ def _records(settings: Settings, task: str) -> list[Panel]:
         ),
         Table(
             title="Set aside",
-            note="`trafficlib batches show ID --output FILE` gives the file and line of each."
-            if aside
-            else "No row was set aside.",
+            note="For each one's file and line: trafficlib batches show ID --output FILE",
             rows=[{"reason": reason, "rows": count} for reason, count in aside],
         ),
         Table(title="Versions", note="Newest first. Lower errors are better.", rows=versions),
     ]
+    return [table for table in tables if table.rows]
 
 
 def _utc(time: datetime) -> str:
     return time.astimezone(UTC).strftime("%Y-%m-%d %H:%M UTC")
+
+
+def _is_wide(panel: Panel) -> bool:
+    """Does it need the page's whole width? Headings wrap, and cells do not."""
+    if not isinstance(panel, Table):
+        return panel.kind == "map"
+    columns = columns_of(panel.rows)
+    widths = (max(map(len, [*column.name.split(), *column.cells])) + 2 for column in columns)
+    return sum(widths) > HALF_PAGE_CHARACTERS
 
 
 def _figure(panel: Panel) -> Any:
