@@ -2,6 +2,8 @@
 
 import shutil
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -45,10 +47,13 @@ def run_nightly(run: Run) -> Summary:
         # Flow goes last: a lost H2O node takes the whole Spark application with it.
         for task in reversed(TASKS):
             summary.tasks[task] = night = TaskNight()
-            try:
-                _tend(run, task, night)
-            except Exception as error:
-                night.error = explain(error)
+            # If retraining fails, the champion still forecasts from the new data.
+            for step in _ingest, _retrain, _forecast:
+                try:
+                    with _progress(settings, task) as progress:
+                        step(run, task, night, progress)
+                except Exception as error:
+                    night.error = night.error or explain(error)
         try:
             _finish(run, summary, before)
             summary.seconds = round(time.monotonic() - began, 1)
@@ -58,36 +63,46 @@ def run_nightly(run: Run) -> Summary:
     return summary
 
 
-def _tend(run: Run, task: str, night: TaskNight) -> None:
-    settings = run.settings
+@contextmanager
+def _progress(settings: Settings, task: str) -> Iterator[Progress]:
     path = settings.home / "nightly" / f"{task}.json"
     progress = Progress.model_validate_json(path.read_bytes()) if path.exists() else Progress()
+    yield progress
+    write_whole(path, progress.model_dump_json())
 
-    inbox = Inbox(settings, task, progress.seen)
+
+def _ingest(run: Run, task: str, night: TaskNight, progress: Progress) -> None:
+    inbox = Inbox(run.settings, task, progress.seen)
     if (batch := inbox.ingest_new(run)) and batch.id:
         night.batch, night.rows_added = f"{task}-{batch.id}", batch.kept
     night.held, night.skipped, progress.seen = inbox.held(), inbox.skipped, inbox.seen
-    write_whole(path, progress.model_dump_json())
-
-    lake, registry = open_lake(settings, task), Registry(settings, task)
-    if not lake.rows():
-        return
+    lake = open_lake(run.settings, task)
     night.data_until = span[1] if (span := lake.span()) else None
-    night.stale = inbox.folder.is_dir() and _is_stale(settings, task)
-    champion = registry.champion()
-    if lake.fingerprint() not in (progress.trained_on, champion and champion.card.fingerprint):
-        challenge(run, lake, night)
-        progress.trained_on = lake.fingerprint()
-        write_whole(path, progress.model_dump_json())
-        registry.prune(settings.nightly.keep_versions)
+    night.stale = inbox.folder.is_dir() and lake.rows() > 0 and _is_stale(run.settings, task)
 
-    champion = registry.require_champion()
+
+def _retrain(run: Run, task: str, night: TaskNight, progress: Progress) -> None:
+    lake, registry = open_lake(run.settings, task), Registry(run.settings, task)
+    if not lake.rows() or lake.fingerprint() == progress.trained_on:
+        return
+    champion = registry.champion()
+    if champion is None or champion.card.fingerprint != lake.fingerprint():
+        challenge(run, lake, night)
+        registry.prune(run.settings.nightly.keep_versions)
+    progress.trained_on = lake.fingerprint()
+
+
+def _forecast(run: Run, task: str, night: TaskNight, progress: Progress) -> None:
+    lake = open_lake(run.settings, task)
+    champion = Registry(run.settings, task).champion() if lake.rows() else None
+    if champion is None:
+        return
     night.champion = champion.number
+    output = run.settings.home / "forecasts" / f"{task}.csv"
     if progress.forecast_from != (basis := f"{lake.fingerprint()}/{champion.number}"):
-        output = settings.home / "forecasts" / f"{task}.csv"
-        write_table(output, Predictor.load(champion, None, ReadOptions(settings)).from_rows(None))
+        predictor = Predictor.load(champion, None, ReadOptions(run.settings))
+        write_table(output, predictor.from_rows(None))
         night.forecast, progress.forecast_from = str(output), basis
-        write_whole(path, progress.model_dump_json())
 
 
 def _is_stale(settings: Settings, task: str) -> bool:

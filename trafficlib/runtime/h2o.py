@@ -55,9 +55,11 @@ def start_h2o(spark: SparkSession, settings: H2OSettings, log_folder: Path) -> A
 def disconnect_h2o() -> None:
     """End the client's session now, so that it does not try at exit, when H2O is gone."""
     import h2o
+    from ai.h2o.sparkling.Initializer import Initializer
 
     with contextlib.redirect_stdout(io.StringIO()), contextlib.suppress(Exception):
         h2o.connection().close()
+    Initializer._Initializer__sparklingWaterJarLoaded = False  # a later JVM needs the jar again
 
 
 def realm_line(password: str) -> str:
@@ -66,9 +68,10 @@ def realm_line(password: str) -> str:
 
 
 def _confine(conf: Any, spark: SparkSession, log_folder: Path) -> None:
-    if str(spark.sparkContext.master).startswith("local"):
+    local = str(spark.sparkContext.master).startswith("local")
+    if local:
         conf.setLogDir(str(log_folder))
-    if spark.conf.get("spark.driver.host") in ("127.0.0.1", "localhost"):
+    if local or spark.conf.get("spark.driver.host") in ("127.0.0.1", "localhost"):
         conf.setExtraProperties("-ip 127.0.0.1 -web_ip 127.0.0.1")
 
 

@@ -1,0 +1,43 @@
+"""station_5min files to Parquet without trafficlib: district_peers.py spark|pandas FOLDER OUT
+
+district.py times these beside `ingest`. They parse the times and drop repeats, but check nothing.
+"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+WANTED = {0: "time", 1: "station", 8: "observed", 9: "flow", 10: "occupancy", 11: "speed"}
+WANTED |= {13 + 5 * lane: f"lane_{lane}_flow" for lane in range(8)}
+ZONE = "America/Los_Angeles"
+
+
+def with_spark(source: str, target: str) -> None:
+    from pyspark.sql import SparkSession
+
+    options: dict[str, Any] = {
+        "spark.driver.memory": "3g",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.sql.session.timeZone": ZONE,
+    }
+    spark = SparkSession.builder.master("local[*]").config(map=options).getOrCreate()
+    kinds = {0: "timestamp", 1: "long", 4: "string", 5: "string"}
+    schema = ", ".join(f"{WANTED.get(at, f'c{at}')} {kinds.get(at, 'float')}" for at in range(52))
+    rows = spark.read.csv(source, schema, timestampFormat="MM/dd/yyyy HH:mm:ss")
+    rows.select(*WANTED.values()).dropDuplicates(["station", "time"]).write.parquet(target)
+    spark.stop()
+
+
+def with_pandas(source: str, target: str) -> None:
+    import pandas as pd
+
+    days = (pd.read_csv(path, header=None, usecols=list(WANTED)) for path in Path(source).iterdir())
+    rows = pd.concat(days).rename(columns=WANTED)
+    rows["time"] = pd.to_datetime(rows["time"], format="%m/%d/%Y %H:%M:%S").dt.tz_localize(ZONE)
+    rows.drop_duplicates(["station", "time"]).to_parquet(target, index=False)
+
+
+if __name__ == "__main__":
+    {"spark": with_spark, "pandas": with_pandas}[sys.argv[1]](*sys.argv[2:])
