@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from trafficlib.route.matching import BREAK, Matcher, Tracks
-from trafficlib.route.network import build_roads
-from trafficlib.route.osm import Extract, Street
-from trafficlib.route.roads import LOCAL, Roads
+from trafficlib.route.matching.matcher import BREAK, Matcher, Tracks
+from trafficlib.route.network.build import build_roads
+from trafficlib.route.network.osm import Extract, Street
+from trafficlib.route.network.roads import LOCAL, Roads
 from trafficlib.route.settings import RouteSettings
 
 UNSOUND = {75, 80, 90}  # two disconnected routes and one long gap
@@ -23,7 +23,8 @@ Arc = tuple[float, ...]  # x and y of its start, then of its end
 
 def load(folder: Path, number: int) -> tuple[Roads, np.ndarray, Counter[Arc]]:
     track, nodes, arcs, route = (
-        np.loadtxt(folder / f"{number:08}.{kind}.gz") for kind in ("track", "nodes", "arcs", "route")
+        np.loadtxt(folder / f"{number:08}.{kind}.gz")
+        for kind in ("track", "nodes", "arcs", "route")
     )
     arcs = arcs.astype(int)
     one_way = Street(0, True, False, LOCAL, 10.0, None)

@@ -5,12 +5,12 @@ from scipy.sparse.csgraph import dijkstra
 
 from tests.route.towns import drive, ends, grid, matched, pieces, town
 from trafficlib.errors import InputError
-from trafficlib.route.habits import context_of
-from trafficlib.route.lattice import STATE
-from trafficlib.route.matching import Matcher
-from trafficlib.route.misfit import refuse_elsewhere, refuse_shifted
-from trafficlib.route.paths import locate
-from trafficlib.route.search import build_graph, new_workspace, sweep
+from trafficlib.route.matching.lattice import STATE
+from trafficlib.route.matching.matcher import Matcher
+from trafficlib.route.matching.misfit import refuse_elsewhere, refuse_shifted
+from trafficlib.route.models.habits import context_of
+from trafficlib.route.models.paths import locate
+from trafficlib.route.network.search import build_graph, new_workspace, sweep
 
 NODES, WAYS = grid()
 ROADS = town(NODES, WAYS)
@@ -92,9 +92,10 @@ def test_the_search_agrees_with_scipys_dijkstra(seed):
     *firsts, goal = rng.choice(ROADS.link_count, 4, replace=False)
     starts = np.zeros(3, STATE)
     starts["link"], starts["cost"] = firsts, rng.uniform(0, 500, 3)
-    visits, queue = new_workspace(graph)
+    work = new_workspace(graph)
+    visits = work.visits
     visits["wanted"][goal] = 1
-    sweep(graph, visits, queue, 1, starts, *ROADS.vertex_xy[ROADS.link_tail[goal]], np.inf, 0.0)
+    sweep(graph, work, 1, starts, *ROADS.vertex_xy[ROADS.link_tail[goal]], np.inf, 0.0)
     costs = (per_m * ROADS.link_length_m)[ROADS.turn_from] + turn_cost
     expected = dijkstra(csr_array((costs, (ROADS.turn_from, ROADS.turn_to))), indices=firsts)
     assert visits["cost"][goal] == pytest.approx(

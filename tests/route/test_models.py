@@ -7,18 +7,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.route.towns import drive, ends, grid, links_along, matched, town
-from trafficlib.route.baselines import Naive, Tpmo, fit_tpmo
-from trafficlib.route.beam import Odds, best_paths, look_ahead
-from trafficlib.route.chains import Backoff, Markov
 from trafficlib.route.counts import Counts, mix
-from trafficlib.route.dhmtp import Dhmtp, HiddenLayer
-from trafficlib.route.exam import _calibrate_step
-from trafficlib.route.habits import Context, Habits, count_trips
-from trafficlib.route.matching import BREAK
-from trafficlib.route.paths import HISTORY, Paths
-from trafficlib.route.places import nearest_names, neighbour_sets
-from trafficlib.route.ranker import Ranker
-from trafficlib.route.ranker_training import Examples, Network, _train
+from trafficlib.route.matching.matcher import BREAK
+from trafficlib.route.models.baselines import Naive, Tpmo, fit_tpmo
+from trafficlib.route.models.beam import Odds, best_paths, look_ahead
+from trafficlib.route.models.chains import Backoff, Markov
+from trafficlib.route.models.dhmtp import Dhmtp, HiddenLayer
+from trafficlib.route.models.habits import Context, Habits, count_trips
+from trafficlib.route.models.paths import HISTORY, Paths
+from trafficlib.route.models.ranker import Ranker
+from trafficlib.route.models.ranker_training import Examples, Network, _train
+from trafficlib.route.network.places import nearest_names, neighbour_sets
+from trafficlib.route.training.exam import _calibrate_step
 
 NODES, WAYS = grid()
 ROADS = town(NODES, WAYS)
@@ -80,6 +80,12 @@ def test_counting_in_parts_equals_counting_at_once(learned):
 def test_the_plain_baselines_ignore_where_a_taxi_came_from(learned):
     for model in (Markov(learned[0], {}), Naive(learned[0], {"cell_m": 50})):
         assert chances(model, FROM_NORTH[:4])[44] == pytest.approx(30 / 40, abs=0.02)
+
+
+def test_the_plain_baselines_do_not_turn_back():
+    habits, _ = learn([[23, 33, 43, 44]] * 3 + [[53, 43, 33, 23]] * 30)
+    for model in (Markov(habits, {}), Naive(habits, {"cell_m": 50})):
+        assert next_junctions(model, [33, 43], 1) == [44]
 
 
 def test_the_others_remember_it(learned):
@@ -146,7 +152,7 @@ class TestThePapersExample:
 
     @pytest.fixture
     def layer(self):
-        """Each point is a junction with two spurs, and each trajectory arrives by its first spur."""
+        """Each point is a junction with two spurs, by one of which a trajectory begins."""
         routes = [[100 + route[0], *route] for route in self.TRAJECTORIES]
         points = {node for route in self.TRAJECTORIES for node in route}
         nodes = {node: (400 * (node // 10), 400 * (node % 10)) for node in points}

@@ -6,9 +6,9 @@ import pytest
 
 from tests.route.towns import ends, grid, links_along, osm_xml, town
 from trafficlib.errors import InputError
-from trafficlib.route.network import build_roads
-from trafficlib.route.osm import read_osm
-from trafficlib.route.roads import Roads
+from trafficlib.route.network.build import build_roads
+from trafficlib.route.network.osm import read_osm
+from trafficlib.route.network.roads import Roads
 
 
 def is_legal(roads, *nodes):
@@ -102,6 +102,12 @@ def test_a_way_cut_by_the_extract_keeps_what_is_inside():
     roads = town({1: (0, 0), 2: (100, 0)}, {1: ([7, 1, 2, 8], {"maxspeed": "25 mph"})})
     assert roads.link_length_m == pytest.approx([100, 100], abs=0.1)
     assert roads.road_speed_mps == pytest.approx([11.176])
+
+
+def test_xml_may_list_ways_first_and_use_negative_ids():
+    lines = osm_xml({-1: (0, 0), 2: (100, 0)}, {-5: ([-1, 2], {})}).splitlines()
+    roads = build_roads(read_osm(b"".join([lines[0], *lines[-2:0:-1], lines[-1]]), "edited.osm"))
+    assert roads.link_length_m[links_along(roads, [-1, 2])] == pytest.approx([100], abs=0.1)
 
 
 @pytest.mark.parametrize("pack", [gzip.compress, bz2.compress])

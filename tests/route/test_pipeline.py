@@ -11,10 +11,12 @@ import pytest
 from trafficlib.config import load_settings
 from trafficlib.route.clean import DAY_S
 from trafficlib.route.intake import INTAKE
-from trafficlib.route.stored import TRIPS, stored_roads
+from trafficlib.route.matching.stored import TRIPS, stored_roads
+from trafficlib.route.pipeline import PIPELINE
 from trafficlib.sample import route as sample
 from trafficlib.store.lake import open_lake
 from trafficlib.store.registry import Registry
+from trafficlib.task import TrainRequest
 
 QUICK = ["--set=route.epsilons_m=[100]", "--set=route.ranker_updates=200"]
 
@@ -84,7 +86,7 @@ def test_the_served_model_beats_the_baselines_and_its_forecasts_add_up_to_the_sc
     }
     assert version.trained.served == "ranker"
     assert evaluation.error < min(evaluation.baselines.values())
-    assert evaluation.baselines["dhmtp"] < evaluation.baselines["markov"]
+    assert version.trained.candidates["dhmtp"] < version.trained.candidates["markov"]
     right = rows.junction == rows.actual
     assert (len(rows), 1 - right.mean()) == (evaluation.scored, pytest.approx(evaluation.error))
     assert rows.probability.mean() == pytest.approx(right.mean(), abs=0.07)
@@ -215,7 +217,7 @@ def test_another_citys_map_or_gps_is_refused_and_changes_nothing(cli, files, own
         (["ingest", "route", files / "recent", "--roads", tmp_path / "far.osm"], "one map"),
         (["ingest", "route", far], "does not lie on the map"),
         (["predict", "route", far], "does not lie on the map"),
-        (["train", "route", "--until", "2024-03-04T06:12"], "Too few"),
+        (["train", "route", "--until", "2024-03-04T06:06"], "Too few"),
     ]:
         assert message in cli(*arguments, "--home", own_home, code=2).err
     assert lake_of(own_home).fingerprint() == before
@@ -245,3 +247,28 @@ def test_a_feed_gone_wrong_is_implausible(cli, files, own_home, tmp_path, change
     doubts = " ".join(INTAKE.implausible(before, after, after.shards()))
     assert doubt in doubts
     assert bool(doubt) == bool(doubts)
+
+
+def test_a_dozen_trips_are_enough_for_every_model(cli, files, answer, tmp_path):
+    rows, small = np.loadtxt(files / "cabs/new_cab00.txt"), tmp_path / "small"
+    np.savetxt(
+        tmp_path / "cab.txt", rows[rows[:, 3] < sample.MONDAY_S + 2.5 * 3600], fmt="%.5f %.5f %d %d"
+    )
+    cli("ingest", "route", tmp_path / "cab.txt", "--roads", files / "city.osm", "--home", small)
+    cli("train", "route", "--home", small, *QUICK)
+    assert len(champion(small).trained.candidates) == 6
+    assert (
+        answer("predict", "route", files / "recent", home=small).step.tolist()
+        == [1, 2, 3, 4] * sample.CABS
+    )
+
+
+def test_a_night_keeps_the_settings_and_builds_on_the_weights(home, run, tmp_path):
+    previous = champion(home)
+    trained = PIPELINE.train(run, lake_of(home), TrainRequest(previous=previous), tmp_path)
+    assert trained.candidates == pytest.approx(previous.trained.candidates, abs=0.02)
+    assert np.load(tmp_path / "dhmtp.npz")["epsilon_m"] == 100
+    old, new = (
+        np.load(folder / "ranker.npz")["turn_weight_1"] for folder in (previous.folder, tmp_path)
+    )
+    assert np.corrcoef(old.ravel(), new.ravel())[0, 1] > 0.9

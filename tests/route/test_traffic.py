@@ -17,17 +17,17 @@ from tests.route.towns import (
     town,
 )
 from trafficlib.errors import InputError
-from trafficlib.route.chains import Backoff
 from trafficlib.route.city import City, Facts
-from trafficlib.route.congestion import congestion_table
 from trafficlib.route.forecaster import RouteForecaster
-from trafficlib.route.habits import Habits, count_trips
-from trafficlib.route.load import Load, count_load
-from trafficlib.route.places import nearest_names
-from trafficlib.route.routing import recommend_routes
-from trafficlib.route.speeds import drives_of, fit_speeds
-from trafficlib.route.traffic import Traffic
-from trafficlib.route.travel import journeys
+from trafficlib.route.models.chains import Backoff
+from trafficlib.route.models.habits import Habits, count_trips
+from trafficlib.route.network.places import nearest_names
+from trafficlib.route.traffic.congestion import congestion_table
+from trafficlib.route.traffic.load import Load, count_load
+from trafficlib.route.traffic.moment import Traffic
+from trafficlib.route.traffic.routing import recommend_routes
+from trafficlib.route.traffic.speeds import drives_of, fit_speeds
+from trafficlib.route.traffic.travel import journeys
 from trafficlib.store.lake import Catalog, Lake
 
 NODES, WAYS = grid(block_m=400)

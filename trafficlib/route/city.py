@@ -11,14 +11,14 @@ import numpy as np
 from pydantic import BaseModel
 
 from trafficlib.route.counts import Counts
-from trafficlib.route.habits import Habits
-from trafficlib.route.load import Load
-from trafficlib.route.matching import Matcher
-from trafficlib.route.model import Model
-from trafficlib.route.roads import Roads, projection
-from trafficlib.route.speeds import Speeds
-from trafficlib.route.stored import ROADS, trips_during
-from trafficlib.route.trips import Trips, match_trips
+from trafficlib.route.matching.matcher import Matcher
+from trafficlib.route.matching.stored import ROADS, trips_during
+from trafficlib.route.matching.trips import Trips, match_trips
+from trafficlib.route.models.habits import Habits
+from trafficlib.route.models.model import Model
+from trafficlib.route.network.roads import Roads, projection
+from trafficlib.route.traffic.load import Load
+from trafficlib.route.traffic.speeds import Speeds
 from trafficlib.store.lake import Lake
 
 # Each model's module and class. They are imported on use, as hmmlearn takes seconds to load.
@@ -67,13 +67,13 @@ class City:
     def open(cls, folder: Path) -> Self:
         roads, links = (
             Roads.from_bytes((folder / "roads.npz").read_bytes()),
-            _arrays(folder, "links"),
+            open_arrays(folder, "links"),
         )
         return cls(
             Facts.model_validate_json((folder / "city.json").read_bytes()),
             roads,
-            Speeds(roads, links["district"], _arrays(folder, "speeds")),
-            Load(Counts(**_arrays(folder, "load")), roads.link_count),
+            Speeds(roads, links["district"], open_arrays(folder, "speeds")),
+            Load(Counts(**open_arrays(folder, "load")), roads.link_count),
             links["place_names"],
         )
 
@@ -83,22 +83,23 @@ class City:
         if not len(trips) or lake.catalog.blobs[ROADS] == self.facts.map:
             return trips
         to_degrees = projection(*json.loads(lake.catalog.facts["centre"]))
-        lon, lat = to_degrees(*trips.tracks.xy.T.tolist(), inverse=True)
+        x, y = trips.tracks.xy.T.tolist()
+        lon, lat = to_degrees(x, y, inverse=True)
         moved = trips.moved_to(self.roads.to_metres(np.array(lon), np.array(lat)))
         return match_trips(moved, self.matcher)
 
 
 def model_class(name: str) -> type[Model]:
     module, attribute = MODELS[name]
-    return getattr(import_module(f"trafficlib.route.{module}"), attribute)
+    return getattr(import_module(f"trafficlib.route.models.{module}"), attribute)
 
 
 def open_habits(folder: Path, roads: Roads) -> Habits:
-    return Habits(roads, Counts(**_arrays(folder, "counts")))
+    return Habits(roads, Counts(**open_arrays(folder, "counts")))
 
 
 def open_model(folder: Path, name: str, habits: Habits) -> Model:
-    return model_class(name)(habits, _arrays(folder, name))
+    return model_class(name)(habits, open_arrays(folder, name))
 
 
 def save_counts(path: Path, counts: Counts) -> None:
@@ -109,6 +110,6 @@ def save_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
     np.savez(path, allow_pickle=False, **arrays)
 
 
-def _arrays(folder: Path, name: str) -> dict[str, np.ndarray]:
+def open_arrays(folder: Path, name: str) -> dict[str, np.ndarray]:
     with np.load(folder / f"{name}.npz") as stored:
         return {key: stored[key] for key in stored.files}

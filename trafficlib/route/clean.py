@@ -38,8 +38,10 @@ def clean_fixes(rows: pa.Table, gap_s: float) -> Rows:
     aside = []
 
     def drop(unwanted: np.ndarray, reason: str) -> pa.Table:
+        if not unwanted.any():
+            return rows
         aside.append(set_aside(rows.filter(unwanted), reason))
-        return rows.filter(~unwanted) if unwanted.any() else rows
+        return rows.filter(~unwanted)
 
     rows = drop(is_null_island(rows), "a fix at 0,0")
     rows = drop(is_renamed_copy(rows), REPEAT)
@@ -50,7 +52,9 @@ def clean_fixes(rows: pa.Table, gap_s: float) -> Rows:
         rows = rows.sort_by([*ORDER, ("source", "ascending")])
         starts = run_starts(codes(rows["taxi_id"]), codes(rows["trip_id"]), seconds(rows))
         rows = drop(~np.isin(np.arange(len(rows)), starts), REPEAT)
-    return Rows(rows.select([*COLUMNS, "source", "line"]), pa.concat_tables(aside))
+    return Rows(
+        rows.select([*COLUMNS, "source", "line"]), pa.concat_tables(aside) if aside else None
+    )
 
 
 def is_null_island(rows: pa.Table) -> np.ndarray:
@@ -60,6 +64,8 @@ def is_null_island(rows: pa.Table) -> np.ndarray:
 
 def is_renamed_copy(rows: pa.Table) -> np.ndarray:
     """A file that names its taxi is a copy if most of its fixes are those of an earlier one."""
+    if rows["named_by_file"].null_count == len(rows):
+        return np.zeros(len(rows), bool)
     named = np.flatnonzero(rows["named_by_file"].fill_null(False).to_numpy())
     source, time_s = rows["source"].to_numpy()[named], seconds(rows)[named]
     place = rows["lon"].to_numpy()[named] + 1000 * np.pi * rows["lat"].to_numpy()[named]
@@ -84,7 +90,7 @@ def is_stray(rows: pa.Table, gap_s: float) -> np.ndarray:
     suspects = np.flatnonzero(np.isin(track, track[1:][jumps]))
     stray = np.zeros(len(rows), bool)
     # Single fixes go first, or the good ones between two of them would look like a stay.
-    for longest in range(1, LONGEST_STRAY + 1):
+    for longest in range(1, LONGEST_STRAY + 1) if len(suspects) else ():
         left = suspects[~stray[suspects]]
         stray[left] = _short_stays(Fixes(*(column[left] for column in fixes)), longest)
     return stray
@@ -112,13 +118,15 @@ def _short_stays(fixes: Fixes, longest: int) -> np.ndarray:
 
 def name_trips(rows: pa.Table, gap_s: float) -> pa.Table:
     """Cut traces into trips named `taxi@start`. A trip that came with an id keeps it."""
+    rows = rows.append_column("cut_from_trace", rows["trip_id"].is_null())
+    if not rows["trip_id"].null_count:
+        return rows
     starts = trip_starts(rows, gap_s)
     first = rows.take(starts[:-1])
     start_s = pa.array(np.floor(seconds(first)).astype(np.int64)).cast(pa.string())
     names = pc.coalesce(
         first["trip_id"], pc.binary_join_element_wise(first["taxi_id"], start_s, "@")
     )
-    rows = rows.append_column("cut_from_trace", rows["trip_id"].is_null())
     return rows.drop_columns("trip_id").append_column("trip_id", names.take(owners(starts)))
 
 

@@ -10,17 +10,17 @@ import pyarrow.compute as pc
 
 from trafficlib.errors import InputError
 from trafficlib.files.block import TIME
-from trafficlib.route.beam import Outlook, best_paths, look_ahead
 from trafficlib.route.city import City
 from trafficlib.route.clean import codes, trip_starts
-from trafficlib.route.habits import context_of
-from trafficlib.route.matching import BREAK
-from trafficlib.route.misfit import refuse_elsewhere
-from trafficlib.route.model import Model
-from trafficlib.route.paths import Paths, Whereabouts, locate
+from trafficlib.route.matching.matcher import BREAK
+from trafficlib.route.matching.misfit import refuse_elsewhere
+from trafficlib.route.matching.trips import Trips, trips_from_fixes
+from trafficlib.route.models.beam import Outlook, best_paths, look_ahead
+from trafficlib.route.models.habits import context_of
+from trafficlib.route.models.model import Model
+from trafficlib.route.models.paths import Paths, Whereabouts, locate
 from trafficlib.route.ragged import batches, best_of, ranks, starts_of
-from trafficlib.route.speeds import Passages
-from trafficlib.route.trips import Trips, trips_from_fixes
+from trafficlib.route.traffic.speeds import Passages
 from trafficlib.store.lake import Lake
 
 MAX_STEPS, MAX_TOP = 100, 20

@@ -56,15 +56,15 @@ class RouteIntake(Intake):
         return clean_fixes(rows, settings.route.trip_gap_s)
 
     def notes(self, clean: pa.Table) -> dict[str, int]:
-        return {"fixes are of vacant taxis": pc.sum(pc.invert(clean["occupied"])).as_py() or 0}
+        return {"fixes of vacant taxis": pc.sum(pc.invert(clean["occupied"])).as_py() or 0}
 
     def derive(self, run: Run, draft: Draft, shards: list[int], options: ReadOptions) -> list[str]:
-        from trafficlib.route.rematch import update_trips
+        from trafficlib.route.matching.rematch import update_trips
 
         return update_trips(run, draft, shards, options)
 
     def implausible(self, before: Lake, after: Lake, shards: list[int]) -> list[str]:
-        from trafficlib.route.vetting import doubts_about
+        from trafficlib.route.matching.vetting import doubts_about
 
         return doubts_about(before, after, shards)
 

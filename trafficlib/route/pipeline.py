@@ -19,14 +19,14 @@ class RoutePipeline(Pipeline):
     models = tuple(MODELS)
 
     def train(self, run: Run, lake: Lake, request: TrainRequest, folder: Path) -> Trained:
-        from trafficlib.route.training import train
+        from trafficlib.route.training.train import train
 
         return train(run, lake, request, folder)
 
     def evaluate(
         self, run: Run, lake: Lake, version: Version, request: EvaluateRequest
     ) -> Evaluation:
-        from trafficlib.route.evaluation import evaluate
+        from trafficlib.route.training.evaluate import evaluate
 
         return evaluate(run, lake, version, request)
 

@@ -11,13 +11,13 @@ from trafficlib.config import Settings
 from trafficlib.errors import InputError
 from trafficlib.route.city import City, open_habits, open_model
 from trafficlib.route.clean import seconds
-from trafficlib.route.congestion import congestion_table
 from trafficlib.route.forecaster import lake_end_s
-from trafficlib.route.misfit import refuse_elsewhere
+from trafficlib.route.matching.misfit import refuse_elsewhere
+from trafficlib.route.network.roads import Point
 from trafficlib.route.ragged import spread
-from trafficlib.route.roads import Point
-from trafficlib.route.routing import recommend_routes
-from trafficlib.route.traffic import Traffic
+from trafficlib.route.traffic.congestion import congestion_table
+from trafficlib.route.traffic.moment import Traffic
+from trafficlib.route.traffic.routing import recommend_routes
 from trafficlib.store.lake import Lake
 from trafficlib.store.versions import Version
 

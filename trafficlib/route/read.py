@@ -74,7 +74,8 @@ def _distinct_ids(
     ids: pa.Array, taxis: pa.Array, start: np.ndarray, polylines: pa.Array
 ) -> pa.Array:
     """Restore ids that a spreadsheet rounded, and tell apart different trips under one id."""
-    restored, seen = [], {}
+    restored = []
+    seen: dict[str, int] = {}
     seconds = start.astype("datetime64[s]").astype(np.int64).tolist()
     for trip_id, taxi, second, polyline in zip(
         ids.to_pylist(), taxis.to_pylist(), seconds, polylines.to_pylist(), strict=True

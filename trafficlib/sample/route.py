@@ -26,7 +26,7 @@ PLACES = {  # column, row
     "Riverside Stadium": (13, 8),
 }
 MONDAY_S = 1_709_560_800  # 06:00 on 4 March 2024, by the city's clock
-CABS, DAYS, SHIFT_H = 12, 2, 13
+CABS, DAYS, SHIFT_H = 18, 2, 13
 FIX_INTERVAL_S, NOISE_M = 20, 5.0
 HABITS = 3  # groups of drivers, each with its own idea of the best way
 
@@ -78,7 +78,7 @@ def _map_lines() -> Iterator[str]:
 
 @cache
 def _free_speeds_mps() -> dict[tuple[int, int], float]:
-    speeds = {}
+    speeds: dict[tuple[int, int], float] = {}
     for line, at in product(range(SIDE), range(SIDE - 1)):
         west, south = line * SIDE + at, at * SIDE + line
         legal = [(south, south + SIDE), (south + SIDE, south)]
@@ -98,7 +98,7 @@ def _predecessors(habit: int) -> np.ndarray:
 
 def _shift(cab: int, day: int, rng: np.random.Generator) -> np.ndarray:
     """A day's rows of latitude, longitude, fare and time: a fare, a vacant drive, and so on."""
-    start_s = MONDAY_S + day * 86_400 + rng.integers(600)
+    start_s = MONDAY_S + day * 86_400 + float(rng.integers(600))
     here, occupied = int(rng.integers(SIDE**2)), 0
     stops = [(start_s, *GRID_XY[here], occupied)]
     while stops[-1][0] < start_s + SHIFT_H * 3600:
@@ -111,7 +111,7 @@ def _shift(cab: int, day: int, rng: np.random.Generator) -> np.ndarray:
             stops.append((time_s, *GRID_XY[after], occupied))
         here, occupied = path[0], 1 - occupied
         # A cab waits for its next fare, and is off again as soon as one ends.
-        stops.append((stops[-1][0] + 1 + occupied * rng.uniform(60, 900), *GRID_XY[here], 0))
+        stops.append((stops[-1][0] + 1 + occupied * rng.uniform(20, 300), *GRID_XY[here], 0))
     stop_s, x, y, fare = np.array(stops).T
     time_s = np.arange(start_s, stop_s[-1], FIX_INTERVAL_S)
     xy = np.column_stack([np.interp(time_s, stop_s, axis) for axis in (x, y)])

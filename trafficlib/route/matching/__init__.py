@@ -1,0 +1,1 @@
+"""Map matching, and the matched trips that the lake keeps."""

@@ -1,0 +1,1 @@
+"""The models of a taxi's next junctions, and the search that they share."""

@@ -1,0 +1,1 @@
+"""The road network: reading OpenStreetMap, and searching the roads."""

@@ -1,0 +1,1 @@
+"""Speeds and taxi load, and from them congestion and recommended routes."""
