@@ -145,6 +145,29 @@ def test_a_table_keeps_its_trip_ids_under_any_headings(read):
     assert [(row["trip_id"], row["lon"]) for row in rows] == [("007", -8.61), ("007", -8.62)]
 
 
+@pytest.mark.parametrize(
+    ("change", "is_tidy"),
+    [
+        (lambda frame: frame, True),
+        (lambda frame: frame.assign(taxi_id=7, occupied=[False] * 3 + [True] * 8), True),
+        (lambda frame: frame.rename(columns={"trip_id": "taxi_id"}), True),
+        (lambda frame: frame.assign(lat=frame.lat + (frame.index == 4)), True),
+        (lambda frame: frame.assign(time=frame.time.dt.tz_convert("Asia/Tokyo")), True),
+        (lambda frame: frame.assign(time=frame.time.dt.tz_localize(None)), False),
+        (lambda frame: frame.assign(lat=frame.lat.where(frame.index != 4)), False),
+        (lambda frame: frame.assign(trip_id=" a "), False),
+        (lambda frame: frame.iloc[::-1], False),
+    ],
+)
+def test_the_short_cut_for_one_trip_gives_what_reading_does(read, tmp_path, change, is_tidy):
+    trip = clean_rows([drive([(0, 0), (1000, 0)])]).select(["time", "lon", "lat"]).to_pandas()
+    frame = change(trip.assign(trip_id="a"))
+    frame.to_parquet(tmp_path / "trip.parquet")
+    read({"trip.parquet": None})
+    quick = INTAKE.clean_frame(frame, load_settings(tmp_path))
+    assert quick.equals(read.table) if is_tidy else quick is None
+
+
 def test_swapped_columns_are_named(read):
     with pytest.raises(InputError, match="swapped"):
         read({"a.csv": f"trip_id,time,lon,lat\na,{T0},37.7,-122.4\n"})

@@ -5,11 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from trafficlib.files.block import TIME
-from trafficlib.route.clean import DAY_S, clean_fixes, seconds
+from trafficlib.route.clean import COLUMNS, DAY_S, clean_fixes, seconds
+from trafficlib.route.frame import tidy_trip
 from trafficlib.route.ragged import text_keys
 from trafficlib.route.read import FORMATS
 from trafficlib.route.week import zone_at
@@ -54,6 +56,10 @@ class RouteIntake(Intake):
 
     def clean(self, rows: pa.Table, settings: Settings) -> Rows:
         return clean_fixes(rows, settings.route.trip_gap_s)
+
+    def clean_frame(self, frame: pd.DataFrame, settings: Settings) -> pa.Table | None:
+        rows = None if settings.route.columns else tidy_trip(frame, self.schema)
+        return None if rows is None else self.clean(rows, settings).kept.select(COLUMNS)
 
     def notes(self, clean: pa.Table) -> dict[str, int]:
         return {"fixes of vacant taxis": pc.sum(pc.invert(clean["occupied"])).as_py() or 0}
