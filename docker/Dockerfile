@@ -16,4 +16,5 @@ COPY . .
 RUN pip install --no-cache-dir --constraint constraints.txt .
 
 USER trafficlib
+ENV NUMBA_CACHE_DIR=/tmp/numba
 ENTRYPOINT ["/opt/trafficlib/docker/role.sh"]

@@ -34,6 +34,10 @@ class Predictor:
     steps: int = STEPS
     top: int = 1
 
+    def __post_init__(self) -> None:
+        if self.steps < 1 or self.top < 1:
+            raise InputError("--steps and --top must be 1 or more.")
+
     @classmethod
     def load(
         cls,
@@ -43,8 +47,6 @@ class Predictor:
         steps: int = STEPS,
         top: int = 1,
     ) -> "Predictor":
-        if steps < 1 or top < 1:
-            raise InputError("--steps and --top must be 1 or more.")
         task = version.card.task
         forecaster = pipeline_of(task).load(version, version.candidate(model))
         return cls(

@@ -52,6 +52,10 @@ class Model:
         """Forecast from the end of each series. A Spark DataFrame gets a Spark DataFrame back."""
         predictor = replace(self._predictor, steps=steps, top=top)
         run = Run(predictor.options.settings)
+        if isinstance(data, pd.DataFrame):
+            rows = predictor.intake.clean_frame(data, run.settings)
+            if rows is not None:
+                return predictor.from_rows(rows).to_pandas()
         with _sources(run, data) as sources:
             pieces, _ = predictor.from_files(run, sources)
             return _like(run, data, pieces)

@@ -20,6 +20,7 @@ from trafficlib.errors import InputError
 from trafficlib.panels import Panel
 
 if TYPE_CHECKING:
+    import pandas as pd
     import pyarrow as pa
 
     from trafficlib.config import Settings
@@ -105,6 +106,10 @@ class Intake(ABC):
     @abstractmethod
     def clean(self, rows: pa.Table, settings: Settings) -> Rows:
         """Turn merged, sorted rows into the clean table. Gets one shard or, in memory, all rows."""
+
+    def clean_frame(self, frame: pd.DataFrame, settings: Settings) -> pa.Table | None:
+        """The clean rows of a frame so tidy that reading it, a few milliseconds, can be skipped."""
+        return None
 
     def notes(self, clean: pa.Table) -> dict[str, int]:
         """Counts worth telling the user, by what they count. They are summed over shards."""
