@@ -5,10 +5,10 @@ from sklearn import metrics
 
 from trafficlib.flow import linear, recurrent
 from trafficlib.flow.choosing import Replay, choose_blend
-from trafficlib.flow.features import noise_scale
 from trafficlib.flow.frames import in_h2o
 from trafficlib.flow.intervals import ORDINARY, Calibration
 from trafficlib.flow.mojo import read_mojo
+from trafficlib.flow.record import noise_scale
 from trafficlib.flow.recurrent_training import Recurrent
 from trafficlib.flow.scores import error_sums, measures
 from trafficlib.flow.search import draw_settings, run_search

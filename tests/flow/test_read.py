@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -191,4 +193,4 @@ def test_real_files(data, tmp_path, path, kept, aside, stations):
 
 def test_the_user_hears_that_nothing_was_measured(data, cli):
     said = cli("check", "flow", data / "flow/odd/never_observed.xlsx")
-    assert "2,016 rows in which nothing was measured" in said.out + said.err
+    assert re.search(r"nothing was measured.*2,016", said.out + said.err)

@@ -21,7 +21,7 @@ from trafficlib.task import TrainRequest
 from trafficlib.times import show_time
 
 MAX_FIT_STEPS = 730 * DAY
-MAX_FIT_CELLS = 5_000_000  # of one group, which bounds a task's memory; the newest are used
+MAX_FIT_CELLS = 4_000_000  # of one group, which bounds a task's memory; the newest are used
 PIECE_WINDOWS = 2_000_000
 MAX_NEW_STATION_SHARE = 0.05  # with more than this, last night's groups are drawn up afresh
 
@@ -55,12 +55,7 @@ def plan_course(run: Run, lake: Lake, request: TrainRequest) -> Course:
     flow = run.settings.flow
     country = holiday_country(flow.holidays, flow.zone)
     fit, validation = _split(lake, request)
-    seen = census(run, lake, fit).query("flows > 0")
-    if not len(seen):
-        raise too_little_data("train on")
-    later = census(run, lake, validation).reindex(seen.index).fillna(0)
-    if not later["flows"].sum():
-        raise too_little_data("validate on")
+    seen, later = _stations(run, lake, fit, validation)
     # No model reads further back than training could teach it to.
     days = int(seen["last"].max() - seen["first"].min() + 1) // DAY
     reach = Reach(
@@ -121,6 +116,19 @@ def _split(lake: Lake, request: TrainRequest) -> tuple[range, range]:
     last_fitted = stored[stored < middle][-1]
     fit = range(max(stored[0], last_fitted - MAX_FIT_STEPS), middle)
     return fit, range(middle, step_from(split.until))
+
+
+def _stations(
+    run: Run, lake: Lake, fit: range, validation: range
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The census of the stations that can be fitted, in each part of the time."""
+    seen = census(run, lake, fit).query("flows > 0")
+    if not len(seen):
+        raise too_little_data("train on")
+    later = census(run, lake, validation).reindex(seen.index).fillna(0)
+    if not later["flows"].sum():
+        raise too_little_data("validate on")
+    return seen, later
 
 
 def _fit_span(seen: pd.DataFrame) -> range:

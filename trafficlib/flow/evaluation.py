@@ -102,7 +102,7 @@ def _report(
         )
     scored = int(by_station.sum())
     first, last = (show_time(time_of(step), zone) for step in (steps[0], steps[-1]))
-    notes = [f"Scored {np.count_nonzero(by_station):,} stations from {first} to {last}."]
+    notes = [f"Stations scored from {first} to {last}: {np.count_nonzero(by_station):,}."]
     notes += [
         f"Left out {count:,} forecasts: {why}." for why, count in total.unscored.items() if count
     ]
@@ -110,8 +110,8 @@ def _report(
     repeats = total.weeks[1] > total.weeks[0] / 2
     if repeats.any() and by_station[~repeats].any():
         notes.append(
-            f"{repeats.sum():,} stations mostly repeat last week's values, which flatters any "
-            f"model that reads them. On the other {(~repeats).sum():,}, the MAE is "
+            f"Stations that mostly repeat last week's values, which flatters a model that reads "
+            f"them: {repeats.sum():,}. On the other {(~repeats).sum():,}, the MAE is "
             f"{mae(sums[..., ~repeats]):.2f}."
         )
     warnings = _health_warnings(total)

@@ -11,12 +11,12 @@ from functools import cached_property
 import numpy as np
 
 from trafficlib.flow.history import DETAILS
+from trafficlib.flow.record import noise_scale
 from trafficlib.flow.references import REFERENCES, WEEKLY
 from trafficlib.flow.scene import Scene
-from trafficlib.flow.schema import DAY, HORIZONS, HOUR, STEP_MIN
+from trafficlib.flow.schema import HORIZONS, HOUR, STEP_MIN
 
 NEIGHBOURHOODS = ("alike", "twin", "leading", "linked", "all")
-SPANS = {"3h": 3 * HOUR, "8h": 8 * HOUR, "24h": DAY}
 FREE_FLOW_MPS = 29
 USUAL_OCCUPANCY = 0.06
 USUAL_LANE_FLOW_VEH = 70
@@ -67,7 +67,7 @@ def inputs_at(scene: Scene, moments: np.ndarray, neighbours: np.ndarray | None) 
     misses = np.where(known, np.abs(errors), scale / 3)
     surplus, miss = errors / scale, misses.mean(axis=1)
     found = scene.found[:, now + 1]
-    drifts = _drifts(scene, now, scale)
+    record = {name: values[now].astype(np.float32) for name, values in scene.record.items()}
     return Inputs(
         level=level,
         scale=scale,
@@ -87,18 +87,13 @@ def inputs_at(scene: Scene, moments: np.ndarray, neighbours: np.ndarray | None) 
         | _each("surplus_1h", np.arcsinh(surplus.mean(axis=1)))
         | _each("miss_1h", _log(miss))
         | _each("miss_10min", _log(misses[:, -2:].mean(axis=1)))
-        | drifts,
-        nearby=_nearby(surplus, drifts, neighbours),
+        | record,
+        nearby=_nearby(surplus, record, neighbours),
         details=_details(scene, past, level),
     )
 
 
-def noise_scale(flow: np.ndarray) -> np.ndarray:
-    """Counts vary by chance as their square root does."""
-    return 2.5 * np.sqrt(flow + 10)
-
-
-def mean_known(values: np.ndarray) -> np.ndarray:
+def _mean_known(values: np.ndarray) -> np.ndarray:
     """The mean over the first axis of what is not NaN, or zero."""
     count = (~np.isnan(values)).sum(axis=0, dtype=np.float32)
     return np.nansum(values, axis=0) / np.maximum(count, 1)
@@ -112,23 +107,12 @@ def _each(what: str, values: np.ndarray) -> Named:
     return {f"{name}_{what}": value for name, value in zip(REFERENCES, values, strict=False)}
 
 
-def _drifts(scene: Scene, now: np.ndarray, scale: np.ndarray) -> Named:
-    """How far the flow has run above its profiles over longer spans."""
-    sums, counts = scene.running_errors
-    drifts: Named = {}
-    for name, steps in SPANS.items():
-        count = np.maximum(counts[:, now] - counts[:, now - steps], 1)
-        mean = ((sums[:, now] - sums[:, now - steps]) / count).astype(np.float32)
-        drifts |= _each(f"surplus_{name}", np.arcsinh(mean / scale))
-    return drifts
-
-
-def _nearby(surplus: np.ndarray, drifts: Named, neighbours: np.ndarray | None) -> Named:
+def _nearby(surplus: np.ndarray, record: Named, neighbours: np.ndarray | None) -> Named:
     steps = np.arcsinh(surplus[:2].mean(axis=0))
     signals = {f"{STEP_MIN * back}min_ago": steps[-1 - back] for back in range(3)} | {
         "15_to_25min_ago": steps[-6:-3].mean(axis=0),
         "30_to_55min_ago": steps[:-6].mean(axis=0),
-        "8h": drifts["typical_surplus_8h"],
+        "8h": record["typical_surplus_8h"],
     }
     stacked = np.stack(list(signals.values()))
     nearby: Named = {}
@@ -157,5 +141,5 @@ def _details(scene: Scene, past: np.ndarray, level: np.ndarray) -> Named:
     for name, values in series.items():
         for span, steps in (("10min", 2), ("1h", HOUR)):
             unknown = np.zeros_like(level)
-            details[f"{name}_{span}"] = unknown if values is None else mean_known(values[-steps:])
+            details[f"{name}_{span}"] = unknown if values is None else _mean_known(values[-steps:])
     return details

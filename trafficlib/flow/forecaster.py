@@ -34,13 +34,13 @@ class FlowForecaster:
         return table.append_column("reason", pc.if_else(unknown, NOTHING_KNOWN, None))
 
     def _lake_ends(self, lake: Lake) -> dict[str, int]:
-        """Every station that has a row within the history that the model reads."""
+        """Every station that was trained, or has a row within the history that the model reads."""
         span = lake.span()
         if span is None:
             return {}
         end = step_from(span[1])
         recent = range(end - (self.models.plan.reach.history_days + 1) * DAY, end + 1)
-        ends: dict[str, int] = {}
+        ends = {station: end for group in self.models.plan.groups for station in group}
         for shard in shards_of(lake, recent):
             names = lake.read_files([lake.parts()[shard].path], columns=["station"])["station"]
             ends |= dict.fromkeys(names.unique().to_pylist(), end)

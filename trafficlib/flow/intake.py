@@ -47,10 +47,12 @@ class FlowIntake(Intake):
         observed = clean["observed_share"]
         partly = pc.and_(pc.greater(observed, 0), pc.less(observed, 1))
         return {
-            "rows in which nothing was measured (0% observed): PeMS imputed them, and they are "
-            "kept with that flag": pc.sum(pc.equal(observed, 0)).as_py() or 0,
-            "rows are partly imputed": pc.sum(partly).as_py() or 0,
-            "rows have no flow": clean["flow_veh"].null_count,
+            "rows in which nothing was measured (0% observed), kept with that flag": pc.sum(
+                pc.equal(observed, 0)
+            ).as_py()
+            or 0,
+            "rows partly imputed": pc.sum(partly).as_py() or 0,
+            "rows with no flow": clean["flow_veh"].null_count,
         }
 
     def derive(
@@ -60,7 +62,7 @@ class FlowIntake(Intake):
             return []
         links = sorted(set(_read_links(options.links, options)))
         draft.put_blob("links", json.dumps(links).encode())
-        return [f"{len(links):,} links between stations"]
+        return [f"links between stations: {len(links):,}"]
 
     def implausible(self, before: "Lake", after: "Lake", shards: list[int]) -> list[str]:
         from trafficlib.flow.plausible import doubts

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trafficlib.flow.features import Inputs, noise_scale
+from trafficlib.flow.features import Inputs
+from trafficlib.flow.record import noise_scale
 from trafficlib.flow.schema import HORIZONS, HOUR
 from trafficlib.scoring.intervals import error_bounds
 
@@ -53,13 +54,12 @@ class Calibration:
         for kind in SITUATIONS:
             alike = scored & (situation == kind)[:, None]
             enough = alike.sum() >= (MIN_WINDOWS * HORIZONS if kind == REPEATING else HORIZONS)
-            bounds[kind] = error_bounds(errors[alike]) if enough else widest
+            pooled = error_bounds(errors[alike]) if enough else widest
             for horizon in range(HORIZONS):
-                each_level = [(at, level[:, horizon] == at) for at in range(levels)]
-                for at, chosen in [(slice(None), True), *each_level]:
-                    sample = errors[alike[:, horizon] & chosen, horizon]
-                    if len(sample) >= MIN_WINDOWS / 2:
-                        bounds[kind, at, horizon] = error_bounds(sample)
+                own, own_level = (each[alike[:, horizon], horizon] for each in (errors, level))
+                any_level = _bounds_or(own, pooled)
+                for at in range(levels):
+                    bounds[kind, at, horizon] = _bounds_or(own[own_level == at], any_level)
         return cls(edges, bounds)
 
     def around(self, forecast: np.ndarray, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
@@ -70,3 +70,7 @@ class Calibration:
         unit = noise_scale(forecast) * unrest_of(inputs)
         lower, upper = forecast + unit * np.moveaxis(bounds, -1, 0)
         return np.maximum(lower, 0), upper
+
+
+def _bounds_or(errors: np.ndarray, wider: np.ndarray) -> np.ndarray:
+    return error_bounds(errors) if len(errors) >= MIN_WINDOWS / 2 else wider

@@ -27,8 +27,10 @@ def train_member(
     # Batches and their number both grow as the root of the data, which makes about two passes.
     root = np.sqrt(len(lessons.moments) * stations)
     batch_moments = max(1, round(np.clip(root, 256, 1400) / stations))
-    blocks = mlp.mlp_inputs(inputs_at(scenes[0], lessons.moments[:1], neighbours))
+    blocks = mlp.mlp_inputs(inputs_at(scenes[0], np.array(lessons.span[:1]), neighbours))
     initial = start or _initial_weights(blocks, stations, random)
+    if not len(lessons.moments):  # no healthy detector; untrained, the network follows the profiles
+        return initial
     weights = {name: torch.tensor(values, requires_grad=True) for name, values in initial.items()}
 
     def batch_loss() -> torch.Tensor:

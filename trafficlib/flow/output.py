@@ -10,7 +10,7 @@ from trafficlib.flow.scene import NEVER
 from trafficlib.flow.schema import HORIZONS, HOUR, STEP_MIN, times_of
 
 BASES = ("stale", "gap", "new station", "short history", "full")
-NOTHING_KNOWN = "no healthy flow is known for this station"
+NOTHING_KNOWN = "no healthy flow within the history that the model reads"
 
 
 def forecast_table(

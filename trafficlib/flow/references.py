@@ -18,7 +18,7 @@ REFERENCES = (
 )
 WEEKLY, TYPICAL, SMOOTHED, LAST_DAY, LAST_WEEK = range(5)
 TYPICAL_DAYS = {False: 14, True: 21}  # how far back "recent" goes, by whether the day is off
-SMOOTHING = np.float32([1, 2, 3, 2, 1]) / 9
+SMOOTHING = np.array([1, 2, 3, 2, 1], np.float32) / 9
 
 # From a day and a lag in days, the day that stands for that lag; None if there is none.
 Earlier = Callable[[int, int], int | None]

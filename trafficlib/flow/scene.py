@@ -3,14 +3,13 @@
 Training, `evaluate` and `predict` all take their inputs from here.
 """
 
-from functools import cached_property
-
 import numpy as np
 from pydantic import BaseModel
 
 from trafficlib.flow import health
 from trafficlib.flow.clock import Clock
 from trafficlib.flow.history import History
+from trafficlib.flow.record import track_record
 from trafficlib.flow.references import WEEKLY, Earlier, references_for, true_past
 from trafficlib.flow.schema import DAY, HORIZONS, HOUR
 
@@ -80,6 +79,7 @@ class Scene:
         )
         self.age, self.last_value = self._last_readings()
         self.filled = self._filled()
+        self.record = track_record(self.flow, self.references[:, : len(self.flow)])
 
     def detail(self, name: str, rows: np.ndarray) -> np.ndarray | None:
         """A further column at these rows, where the flow beside it is trusted."""
@@ -87,13 +87,6 @@ class Scene:
             return None
         values = self.readings.history.columns[name][rows + self.offset].astype(np.float32)
         return np.where(np.isnan(self.flow[rows]), np.float32(np.nan), values)
-
-    @cached_property
-    def running_errors(self) -> tuple[np.ndarray, np.ndarray]:
-        """Running sums of the flow less its first two references, and how many terms they have."""
-        errors = self.flow - self.references[:2, : len(self.flow)]
-        counts = np.cumsum(~np.isnan(errors), axis=1, dtype=np.int32)
-        return np.nancumsum(errors, axis=1, dtype=np.float64), counts
 
     def _last_readings(self) -> tuple[np.ndarray, np.ndarray]:
         """How many steps old the last trusted reading is, and its value."""

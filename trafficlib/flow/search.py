@@ -18,6 +18,7 @@ from trafficlib.flow.tabular import TARGET
 
 FACTOR = 3
 FINALISTS = 2
+MIN_GAIN = 0.003  # of the validation error, for a trial to go on
 ADAPTIVE_ONLY = ("rho", "epsilon")
 MANUAL_ONLY = ("rate", "rate_annealing", "momentum_start", "momentum_stable")
 HIDDEN_DROPOUT = 0.1  # H2O's own 0.5 starves networks this small
@@ -31,6 +32,7 @@ class Trial:
     status: str = RUNNING
     curve: dict[int, float] = field(default_factory=dict)  # validation MAE by epochs
     seconds: float = 0
+    nodes: set[str] = field(default_factory=set)
     model: Any = None  # at its best checkpoint
 
     @property
@@ -100,19 +102,20 @@ def _advance(
         model = _train(trial, frames, inputs, epochs, deadline - began, seed)
         error = float(model.mae(valid=True))
     except (OSError, H2OResponseError) as failure:  # a job that failed, not a lost connection
-        cause = str(failure).strip().partition("exception:")[2] or str(failure)
-        trial.status = "diverged" if "unstable" in cause else f"failed: {cause.split(chr(10))[0]}"
+        cause = " ".join(str(failure).partition("stacktrace")[0].split())[-200:]
+        trial.status = "diverged" if "unstable" in str(failure) else f"failed: {cause}"
         return
     finally:
         trial.seconds += time.monotonic() - began
     if not math.isfinite(error):
         trial.status = "diverged"
         return
-    if error >= trial.error:
+    if epochs == trial.settings["epochs"]:
+        trial.status = "finished"
+    elif error > (1 - MIN_GAIN) * trial.error:
         trial.status = "stopped improving"
-    else:
+    if error < trial.error:
         trial.model = model
-        trial.status = "finished" if epochs == trial.settings["epochs"] else RUNNING
     trial.curve[epochs] = error
 
 
@@ -127,7 +130,7 @@ def _train(
         checkpoint=trial.model.model_id if trial.model else None,
         max_runtime_secs=limit_s,
         seed=seed + trial.number,
-        reproducible=True,  # one core a trial, which also wastes none on contention
+        reproducible=True,  # which means one core
         # Scoring on a sample of the frame makes H2O lose models that train at the same time.
         score_training_samples=0,
         score_interval=1e6,  # the rungs do the scoring and the stopping
@@ -136,5 +139,7 @@ def _train(
         overwrite_with_best_model=False,
         variable_importances=False,
     )
-    model.train(x=inputs, y=TARGET, training_frame=frames.fit, validation_frame=frames.validation)
+    with frames.idle_core() as (node, fit):
+        trial.nodes.add(node)
+        model.train(x=inputs, y=TARGET, training_frame=fit, validation_frame=frames.validation)
     return model

@@ -15,10 +15,19 @@ from trafficlib.flow.schema import HORIZONS, STEP_MIN
 TARGET = "target"
 MAX_TARGET = 4  # a detector that comes back to life must not swamp the rest
 AVERAGED = 3  # the first references are averages, and so deserve more weight than single days
-PRIOR = np.float32([1] * AVERAGED + [0.15] * (len(REFERENCES) - AVERAGED))[:, None, None]
+PRIOR = np.where(np.arange(len(REFERENCES)) < AVERAGED, 1, 0.15).astype(np.float32)[:, None, None]
 # These change how far other inputs count, which a linear model cannot see, so pruning spares them.
 CONDITIONS = ("horizon", "level", "roughness", "trust", "weekly_miss_1h", "typical_miss_1h")
-LEFT_OUT = ("miss", "week_", "last_day", "smoothed", "_stations_5min", "_stations_10min", "30_to")
+LEFT_OUT = (
+    "miss",
+    "jitter",
+    "week_",
+    "last_day",
+    "smoothed",
+    "_stations_5min",
+    "_stations_10min",
+    "30_to",
+)
 
 
 @dataclass(frozen=True)

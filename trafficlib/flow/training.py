@@ -46,7 +46,7 @@ def train(run: Run, lake: Lake, request: TrainRequest, folder: Path) -> Trained:
     wanted = [name for name in CANDIDATES if request.model in (name, None, BLEND) and name != BLEND]
     course = plan_course(run, lake, request)
     models = Models(course.plan)
-    fit, validation = _draw_samples(run, course, models)
+    fit, validation = draw_samples(run, course, models)
     _train_in_torch(run, course, models, wanted, fit.windows)
     fitted = Fitted()
     if set(wanted) & set(IN_H2O):
@@ -71,12 +71,13 @@ def train(run: Run, lake: Lake, request: TrainRequest, folder: Path) -> Trained:
     )
 
 
-def _draw_samples(run: Run, course: Course, models: Models) -> tuple[Sample, Sample]:
+def draw_samples(run: Run, course: Course, models: Models) -> tuple[Sample, Sample]:
     """Also finds each group's neighbours, on which its samples depend."""
-    drawn = run.map(partial(_study_group, course), course.groups, "Building the inputs")
-    models.arrays["neighbours"] = {str(at): weights for at, (weights, _) in enumerate(drawn)}
+    with run.stage("Building the inputs"):
+        drawn = run.map(partial(_study_group, course), course.groups, "")
+        models.arrays["neighbours"] = {str(at): weights for at, (weights, _) in enumerate(drawn)}
+        pieces = run.map(partial(_draw_piece, course, models), course.pieces, "")
     fit = [sample for _, samples in drawn for sample in samples]
-    pieces = run.map(partial(_draw_piece, course, models), course.pieces, "Building the inputs")
     validation = [sample for samples in pieces for sample in samples]
     for part, samples, fewest in (
         ("train on", fit, MIN_FIT_ROWS),
@@ -126,7 +127,7 @@ def _train_in_torch(
         for group in course.groups:
             for member in range(flow.members):
                 owner = f"{MLP}/{group.number}/{member}"
-                neighbours = models.neighbours(group)
+                neighbours = models.arrays["neighbours"][str(group.number)]
                 jobs[owner] = partial(_member, light, group, neighbours, before.get(owner), member)
     for kind in filter(wanted.__contains__, RECURRENT):
         jobs[kind] = partial(_recurrent, light, kind, windows, before.get(kind))

@@ -9,6 +9,7 @@ from trafficlib.flow.linear import Linear
 from trafficlib.flow.models import BLEND, LAST_VALUE, Plan
 from trafficlib.flow.recurrent import RECURRENT
 from trafficlib.flow.search import Trial
+from trafficlib.flow.settings import Space
 from trafficlib.flow.tabular import TARGET
 from trafficlib.panels import Cell, Chart, Heatmap, Series, Table
 
@@ -89,8 +90,10 @@ def leaderboard(trials: Sequence[Trial]) -> Table:
             "outcome": trial.status,
             "epochs run": max(trial.curve, default=0),
             "time (s)": round(trial.seconds, 1),
-            "settings": ", ".join(f"{name}={value}" for name, value in trial.settings.items()),
+            "H2O nodes": ", ".join(sorted(trial.nodes)),
         }
+        | {name: trial.settings.get(name) for name in Space.model_fields}
+        | {"hidden": "-".join(map(str, trial.settings["hidden"]))}
         for trial in trials
     ]
     return Table(title="Leaderboard of the grid", note=SCALED, rows=rows)
