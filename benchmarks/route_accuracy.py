@@ -35,10 +35,15 @@ def show(panel: Panel) -> None:
         print(f"\n{panel.title}, {view}. {panel.note}\n{pd.DataFrame(values).T.to_string()}")
 
 
+def test_start_s(version: Version) -> float:
+    assert version.trained.seen_until is not None
+    return version.trained.seen_until.timestamp()
+
+
 def blind_naive(home: Home, version: Version) -> float | None:
     """Naive as the paper has it, with so little sense of direction that it may turn back."""
     city, lake = City.open(version.folder), open_lake(home.settings, "route")
-    since_s = version.trained.seen_until.timestamp()
+    since_s = test_start_s(version)
     trips = city.trips_during(lake, since_s, lake_end_s(lake))
     trips = trips.take(trips.has_fare & (trips.start_s >= since_s))
     settings = open_arrays(version.folder, "naive") | {"turning_back": 1}
@@ -52,7 +57,7 @@ def load_errors(home: Home, version: Version) -> pd.DataFrame:
     city, lake = City.open(version.folder), open_lake(home.settings, "route")
     roads, sums = city.roads, []
     model = open_model(version.folder, version.trained.served, open_habits(version.folder, roads))
-    for now_s in np.linspace(version.trained.seen_until.timestamp(), lake_end_s(lake) - 1800, 16):
+    for now_s in np.linspace(test_start_s(version), lake_end_s(lake) - 1800, 16):
         traffic = Traffic.at(city, lake, None, now_s, 2700)
         drives = drives_of(city.trips_during(lake, now_s, now_s + 1800), roads, city.facts.zone)
         slot = ((drives.start_s + drives.duration_s / 2 - now_s) // SLOT_S)[drives.drive]
@@ -82,8 +87,9 @@ def score(data: Path, homes: Path, city: str) -> None:
     print(f"\n=== {city}", *version.trained.notes, *evaluation.notes, sep="\n")
     for panel in (*evaluation.panels, *version.trained.panels):
         show(panel)
-    known = next(each for each in evaluation.panels if each.title.endswith("from known junctions"))
-    first = {row["model"]: row["step 1"] for row in known.rows}
+    tables = {each.title: each.rows for each in evaluation.panels if isinstance(each, Table)}
+    known = pd.DataFrame(tables["Exact junction, from known junctions"])
+    first = dict(zip(known["model"], known["step 1"], strict=True))
     first["naive that may turn back"] = blind_naive(home, version)
     print("\nDHMTP at step 1, from known junctions, against")
     for name in ("naive", "naive that may turn back", "tpmo"):

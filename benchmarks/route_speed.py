@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from datetime import timedelta
+from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from timing import measure, timed
 
 from trafficlib.home import Home
 from trafficlib.route.clean import ORDER, trip_starts
+from trafficlib.route.forecaster import lake_end_s
 from trafficlib.route.pipeline import PIPELINE
 from trafficlib.route.ragged import spans
 from trafficlib.store.lake import Lake, open_lake
@@ -31,7 +32,9 @@ MANY_TRIPS = 100_000
 
 def half_driven(lake: Lake, count: int) -> pa.Table:
     """The first halves of the newest fares."""
-    rows = lake.read(where=pc.field("occupied")).sort_by(ORDER)
+    fares = lake.read(where=pc.field("occupied"))
+    assert fares is not None
+    rows = fares.sort_by(ORDER)
     starts = trip_starts(rows, 300)
     first, size = starts[:-1], np.diff(starts)
     longer = np.flatnonzero(size >= 3)
@@ -63,7 +66,7 @@ def single_answers(home: Home, lake: Lake) -> None:
         trips,
     )
     latency("one trip, pandas in and out", model.predict, [trip.to_pandas() for trip in trips])
-    roads, at = forecaster.city.roads, lake.span()[1] - timedelta(hours=8)
+    roads, at = forecaster.city.roads, datetime.fromtimestamp(lake_end_s(lake) - 8 * 3600, UTC)
     junctions = roads.to_degrees(roads.vertex_xy[roads.is_junction])[:, ::-1]
     ends = np.random.default_rng(0).choice(junctions, (60, 2)).tolist()
     latency("one recommendation, across the city", lambda pair: home.recommend(*pair, at=at), ends)

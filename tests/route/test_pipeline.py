@@ -7,8 +7,12 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from tests.route.towns import clean_rows
 from trafficlib.config import load_settings
+from trafficlib.route.city import MODELS
 from trafficlib.route.clean import DAY_S
 from trafficlib.route.intake import INTAKE
 from trafficlib.route.matching.stored import TRIPS, stored_roads
@@ -127,8 +131,8 @@ def test_a_users_trip_ids_survive_and_a_trip_off_the_map_gets_a_reason(answer, t
 
 
 def test_a_large_input_gives_the_same_forecasts_through_spark(answer, files):
-    settings = ([], ["--set=large_input_mb=0.001"])
-    local, spread = (answer("predict", "route", files / "recent", *each) for each in settings)
+    limits = ([], ["--set=large_input_mb=0.001"])
+    local, spread = (answer("predict", "route", files / "recent", *each) for each in limits)
     spread = spread.sort_values(["taxi_id", "step"], ignore_index=True)
     pd.testing.assert_frame_equal(local, spread, atol=1e-4)
 
@@ -272,3 +276,30 @@ def test_a_night_keeps_the_settings_and_builds_on_the_weights(home, run, tmp_pat
         np.load(folder / "ranker.npz")["turn_weight_1"] for folder in (previous.folder, tmp_path)
     )
     assert np.corrcoef(old.ravel(), new.ravel())[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("model", MODELS)
+@settings(max_examples=15)
+@given(
+    walks=st.lists(
+        st.lists(st.tuples(st.floats(-3, 16), st.floats(-3, 16)), min_size=1, max_size=6),
+        min_size=1,
+        max_size=4,
+    ),
+    steps=st.integers(1, 9),
+    top=st.integers(1, 3),
+)
+def test_any_fixes_get_a_legal_forecast_or_a_reason(home, model, walks, steps, top):
+    tracks = [
+        np.column_stack([sample.BLOCK_M * np.array(walk), 1e9 + 40 * np.arange(len(walk))])
+        for walk in walks
+    ]
+    rows = clean_rows(tracks, centre=sample.CORNER)
+    forecaster = PIPELINE.load(champion(home), model)
+    forecast = forecaster.predict(rows, lake_of(home), steps=steps, top=top).to_pandas()
+    assert forecast.trip_id.nunique() == len(walks)
+    assert (forecast.step.isna() == forecast.reason.notna()).all()
+    for _, path in forecast.groupby(["trip_id", "rank"]):
+        assert path.step.tolist() == list(range(1, steps + 1))
+        assert path.probability.between(0, 1).all()
+        assert all(is_a_legal_block(*pair) for pair in pairwise(path.junction))
