@@ -60,12 +60,10 @@ def load_errors(home: Home, version: Version) -> pd.DataFrame:
     for now_s in np.linspace(test_start_s(version), lake_end_s(lake) - 1800, 16):
         traffic = Traffic.at(city, lake, None, now_s, 2700)
         drives = drives_of(city.trips_during(lake, now_s, now_s + 1800), roads, city.facts.zone)
-        slot = ((drives.start_s + drives.duration_s / 2 - now_s) // SLOT_S)[drives.drive]
-        enters = np.diff(drives.drive, prepend=-1) == 0
+        entering, time_s = drives.entries()
+        link, slot = drives.passages.link[entering], (time_s - now_s) // SLOT_S
         for at, forecast in enumerate(traffic.load(model, seed=0)[0]):
-            actual = np.bincount(
-                drives.passages.link[enters & (slot == at)], minlength=len(forecast)
-            )
+            actual = np.bincount(link[slot == at], minlength=len(forecast))
             usual = city.load.usual(traffic.hour(SLOT_S * (at + 0.5))[0])
             errors = [np.sum((each - actual) ** 2) for each in (forecast, usual)]
             sums.append([5 * (at + 1), forecast.sum(), actual.sum(), *errors])

@@ -23,7 +23,7 @@ LONGEST_PATH_M = 2500.0  # a minute on the motorway, with some slack
 def network_of(roads: Roads) -> Network:
     network = Network()
     for link, (tail, head) in enumerate(zip(roads.link_tail, roads.link_head, strict=True)):
-        network.add_edge(link, int(tail), int(head), roads.shape(link).tolist())
+        network.add_edge(link, int(tail), int(head), list(map(tuple, roads.shape(link).tolist())))
     network.finalize()
     return network
 

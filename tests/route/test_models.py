@@ -95,6 +95,11 @@ def test_the_others_remember_it(learned):
         assert next_junctions(model, FROM_SOUTH[:3], 3) == FROM_SOUTH[3:]
 
 
+def test_dhmtp_knows_the_direction_from_a_single_link():
+    habits, _ = learn([[23, 33, 43, 53]] * 3 + [[44, 43, 42, 41]] * 30)
+    assert next_junctions(dhmtp(habits), [33, 43], 1) == [53]
+
+
 def test_backing_off_worked_by_hand(learned):
     prior = chances(Backoff(learn([[12, 13, 14]])[0], {}), FROM_NORTH[:4])[42]
     first = (10 + 2 * prior) / (40 + 2)

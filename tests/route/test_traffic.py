@@ -101,6 +101,11 @@ def test_trips_under_way_load_the_roads_ahead_of_them(known):
     assert behind.under_way_taxis[5] == 0
 
 
+def test_a_parked_taxi_loads_no_road(known):
+    parked = np.array([(1200, 700, NEXT_MONDAY_S - ago_s) for ago_s in (180, 120, 60, 0)])
+    assert traffic_of(known[0], [parked]).load(known[1], seed=0)[1].sum() == 0
+
+
 def test_a_travel_time_uses_only_trips_that_ended_before_departure(known):
     speeds, roads = known[0].speeds, known[0].roads
     trip = matched(roads, [along(SLOW, 4, NEXT_MONDAY_S)])

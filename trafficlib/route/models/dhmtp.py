@@ -105,15 +105,21 @@ class Dhmtp(Model):
             powers.append(powers[-1].then(powers[0]))
         return powers
 
+    @cached_property
+    def _can_be_reached(self) -> np.ndarray:
+        return np.bincount(self.roads.link_head, minlength=len(self.roads.vertex_id)) > 0
+
     def prepare(self, paths: Paths) -> Paths:
         """Decode both layers from the junctions passed."""
         histories, which = np.unique(paths.links[:, -ORDER:], axis=0, return_inverse=True)
         decoded = np.full((len(histories), 2, ORDER), BREAK)
         for history, layers in zip(histories, decoded, strict=True):
-            junctions = self.roads.link_head[history[history != BREAK]]
-            layers[:, -len(junctions) :] = [
-                layer.decode(junctions) for layer in (self.routes, self.places)
-            ]
+            links = history[history != BREAK]
+            junctions = self.roads.link_head[links]
+            if self._can_be_reached[origin := self.roads.link_tail[links[0]]]:
+                junctions = np.append(origin, junctions)  # one junction alone shows no direction
+            for states, layer in zip(layers, (self.routes, self.places), strict=True):
+                states[-len(links) :] = layer.decode(junctions)[-len(links) :]
         return replace(paths, memory=decoded[which.ravel()])
 
     def turn_weights(self, paths: Paths, choices: Choices) -> np.ndarray:

@@ -29,13 +29,13 @@ def neighbours(roads: Roads, epsilon_m: float) -> Iterator[tuple[np.ndarray, ...
 def neighbour_sets(roads: Roads, epsilon_m: float) -> np.ndarray:
     """A number for each link, shared by the links that arrive among the same set of places.
 
-    Without places the street stands in: by its name, or else as a road of its own.
+    Without places the street stands in: by its name, or else the link is a set of its own.
     """
     key = np.zeros(roads.link_count, np.uint64)
     for link, place, _ in neighbours(roads, epsilon_m):
         np.add.at(key, link, mix(1 << 48, place))
     name = roads.road_name[roads.link_road]
-    street = mix(2 << 48, np.where(name >= 0, name, -1 - roads.link_road))
+    street = mix(2 << 48, np.where(name >= 0, name, -1 - roads.link_original))
     return np.unique(np.where(key != 0, key, street), return_inverse=True)[1].astype(np.int32)
 
 

@@ -21,10 +21,10 @@ def count_load(trips: Trips, roads: Roads, zone: str) -> Counts:
     """Count one day's trips, vacant ones too, each time that they enter a link."""
     if not len(trips):
         return Counts.total([])
-    passages, drive, trip, start_s, _ = drives_of(trips, roads, zone)
-    enters = np.diff(drive, prepend=-1) == 0
-    link, hour = roads.link_original[passages.link[enters]], passages.hour[enters]
-    age_s = (start_s - trips.start_s[trip])[drive[enters]]
+    drives = drives_of(trips, roads, zone)
+    entering, time_s = drives.entries()
+    link, hour = roads.link_original[drives.passages.link[entering]], drives.passages.hour[entering]
+    age_s = time_s - trips.start_s[drives.trip[drives.drive[entering]]]
     slots_s = np.arange(trips.start_s.min(), trips.start_s.max() + 1, SLOT_S)
     keys = [
         mix(BY_LINK, PERIODS * link + PERIOD_OF_HOUR[hour]),

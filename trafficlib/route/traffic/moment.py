@@ -21,7 +21,7 @@ from trafficlib.store.lake import Lake
 
 SLOTS = 6
 FUTURES = 1000  # paths drawn in all, shared among the trips under way
-PARKED_S = 180
+PARKED_S, PARKED_M = 120, 40  # a taxi that has moved so little in so long is going nowhere
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,7 @@ class Traffic:
         """Draw futures for each trip, counting each link by the chance that the trip lasts."""
         roads, link_s, draws = self.city.roads, self.link_s(0), max(FUTURES // len(trips), 1)
         where = locate(trips.tracks, context_of(trips, self.city.facts.zone), self.city.matcher)
-        rows = np.tile(np.flatnonzero(where.stood_s < PARKED_S), (draws, 1))
+        rows = np.tile(np.flatnonzero(~_is_parked(trips)[where.paths.trip]), (draws, 1))
         future = np.arange(draws)[:, None] * len(trips) + where.paths.trip[rows]
         rows = rows.ravel()[_draw(future.ravel(), model.weigh(where)[rows.ravel()], rng)]
         trip, links = where.paths.trip[rows], where.paths.links[rows]
@@ -93,6 +93,15 @@ class Traffic:
             np.add.at(load, ((ahead_s // SLOT_S).astype(int), roads.link_original[link]), weight)
             clock_s = clock_s + np.maximum(link_s[link], 1)
         return load
+
+
+def _is_parked(trips: Trips) -> np.ndarray:
+    first_fix, xy, time_s = trips.tracks
+    earlier = np.bincount(trips.fix_trip, time_s <= trips.end_s[trips.fix_trip] - PARKED_S)
+    then, now = first_fix[:-1] + np.maximum(earlier - 1, 0).astype(int), first_fix[1:] - 1
+    return (np.hypot(*(xy[now] - xy[then]).T) < PARKED_M) & (
+        time_s[now] - time_s[then] > PARKED_S / 2
+    )
 
 
 def _draw(groups: np.ndarray, chance: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -58,6 +58,12 @@ class Drives(NamedTuple):
     start_s: np.ndarray
     duration_s: np.ndarray
 
+    def entries(self) -> tuple[np.ndarray, np.ndarray]:
+        """The passages that enter their link, and about when: any wait came before the driving."""
+        entering = np.flatnonzero(np.diff(self.drive, prepend=-1) == 0)
+        time_s = self.start_s + self.duration_s - np.minimum(self.duration_s, 60) / 2
+        return entering, time_s[self.drive[entering]]
+
 
 class News(NamedTuple):
     """How passages compared with the usual, and when that became known."""
