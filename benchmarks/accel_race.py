@@ -1,12 +1,13 @@
 """The paper's recipe against the default: python benchmarks/accel_race.py DATA_FOLDER
 
-Each starts from the same clean US-101 rows, on one core. The clock counts cutting windows,
-clustering and fitting. Both are judged on the same validation vehicles, with the clock stopped.
+Each starts from the same clean US-101 rows, on one core. Processor time counts for cutting
+windows, clustering and fitting, but not for judging both on the same validation vehicles.
 """
 
 import sys
 import time
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +44,7 @@ def race(
     rows: pa.Table, settings: AccelSettings, kind: Kind, *, all_tracks: bool = False
 ) -> pd.DataFrame:
     """The skill of one unclustered network at each check, by the seconds spent until then."""
-    began, stopped_s, skills = time.perf_counter(), 0.0, {}
+    began, stopped_s, skills = time.process_time(), 0.0, {}
     examples = prepare(Tracks.of(rows), settings, seed=0)
     train, validation = examples.train, examples.validation
     judged = validation[::4]
@@ -51,18 +52,21 @@ def race(
         # The bare recipe: every history is 10 s, and no time goes on validation.
         windows = every_tracks_segments(train.windows.tracks) if all_tracks else examples.whole
         train, validation = examples.encoder.encode(windows), validation[:1]
-    actual = judged.windows.actual()
+    actual, epochs = judged.windows.actual(), count(1)
 
     def judge(progress: Progress) -> None:
         nonlocal stopped_s
-        paused = time.perf_counter()
+        # Judging is slow, and the paper's network is long past its best by then.
+        if (epoch := next(epochs)) > 30 and epoch % 10 and kind != "mlp":
+            return
+        paused = time.process_time()
         unclustered = replace(judged, clusters=0 * judged.clusters)
         errors = progress.module.export()(unclustered)[0] - actual
         skills[paused - began - stopped_s] = {
             span: 1 - np.nansum(errors[:, :frames] ** 2) / np.nansum(actual[:, :frames] ** 2)
             for span, frames in SPANS.items()
         }
-        stopped_s += time.perf_counter() - paused
+        stopped_s += time.process_time() - paused
 
     job = Job(kind, kind, settings.mlp if kind == "mlp" else settings.recurrent, seed=0)
     fit_network(job, train, validation, threads=1, watch=judge)

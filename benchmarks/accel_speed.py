@@ -4,8 +4,6 @@ Times US-101, then US-101 repeated under new recordings to the size of all NGSIM
 peak proportional set size of the command and all its children, which needs Linux.
 """
 
-import contextlib
-import subprocess
 import sys
 import tempfile
 import time
@@ -15,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
+from timing import measure, timed
 
 from trafficlib.config import load_settings
 from trafficlib.files.find import find_sources
@@ -28,34 +27,6 @@ PEERS = Path(__file__).with_name("accel_peers.py")
 ALL_OF_NGSIM_ROWS = 12_000_000
 MANY_VEHICLES = 100_000
 DAY_MS = 86_400_000
-
-
-def memory_gb(pid: int) -> float:
-    total = 0.0
-    with contextlib.suppress(OSError, IndexError):  # the process may end at any moment
-        rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
-        total += int(rollup.split("\nPss:")[1].split()[0]) / 1e6
-        for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            total += sum(memory_gb(int(child)) for child in children.read_text().split())
-    return total
-
-
-def timed(label: str, home: Path, *arguments: str | Path) -> None:
-    measure(label, [sys.executable, "-m", "trafficlib", *arguments, "--home", home])
-
-
-def measure(label: str, command: list[str | Path]) -> None:
-    began, peak_gb = time.perf_counter(), 0.0
-    with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen(command, stdout=log, stderr=log)
-        while process.poll() is None:
-            peak_gb = max(peak_gb, memory_gb(process.pid))
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(0.5)
-        if process.returncode:
-            log.seek(0)
-            sys.exit(log.read())
-    print(f"{label:<40}{time.perf_counter() - began:8.1f} s{peak_gb:6.1f} GB", flush=True)
 
 
 def repeat(rows: pa.Table, copies: int, path: Path) -> Path:
@@ -87,7 +58,7 @@ def latency(home: Path, tracks: Path) -> None:
             times_ms.append(1000 * (time.perf_counter() - began))
         median, slow = np.quantile(times_ms, [0.5, 0.99])
         label = f"one vehicle, {name}{' (served)' * (name == version.trained.served)}"
-        print(f"{label:<40}{median:8.2f} ms, 99th percentile {slow:.2f}", flush=True)
+        print(f"{label:<44}{median:8.2f} ms, 99th percentile {slow:.2f}", flush=True)
 
 
 def main(data: Path, folder: Path) -> None:
@@ -100,9 +71,10 @@ def main(data: Path, folder: Path) -> None:
     latency(small, us101)
     copies = -(-ALL_OF_NGSIM_ROWS // len(rows))
     everything = repeat(rows, copies, folder / "everything.csv")
-    timed(f"ingest {copies * len(rows):,} rows", large, "ingest", "accel", everything)
+    ours_s = timed(f"ingest {copies * len(rows):,} rows", large, "ingest", "accel", everything)
     for peer in "spark", "pandas":
-        measure(f"  a {peer} script", [sys.executable, PEERS, peer, everything, folder / peer])
+        command: list[str | Path] = [sys.executable, PEERS, peer, everything, folder / peer]
+        measure(f"  a {peer} script", command, against_s=ours_s)
     timed("train", large, "train", "accel")
     timed("evaluate", large, "evaluate", "accel")
     copies = -(-MANY_VEHICLES // 427)

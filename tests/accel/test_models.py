@@ -76,7 +76,7 @@ def test_overfitting_stops_early_unless_epochs_are_fixed(examples):
     assert kept == pytest.approx(early.curve[:, 1].min(), rel=1e-4)
     fixed = settings.model_copy(update={"epochs": 30, "batch_size": 10})
     late = fit_network(Job("a", "mlp", fixed, 0), few, validation, threads=1)
-    assert late.curve[-1].tolist() == [120, late.mse]
+    assert late.curve[:, 0].tolist() == list(range(4, 121, 4))
 
 
 def test_each_cluster_keeps_its_better_network(examples):

@@ -25,6 +25,7 @@ PATIENCE_CHECKS = 6
 FINE_TUNING_PATIENCE_CHECKS = 2
 FINE_TUNING_SHARE = 0.25  # of the learning rate, and of the most steps
 AVERAGED_STEPS = 300
+CURVE_WINDOWS = 100
 
 
 class Module(nn.Module):
@@ -126,10 +127,10 @@ def fit_network(
         curve.append((progress.steps, progress.mse))
         checks_since_best = len(curve) - 1 - np.nanargmin([mse for _, mse in curve])
         if checks_since_best == 0 or job.settings.epochs:
-            kept, kept_mse = progress.module.export(), progress.mse
+            kept = progress.module.export()
         elif checks_since_best >= patience:
             break
-    return Fitted(kept, kept_mse, np.array(curve))
+    return Fitted(kept, np.array(curve))
 
 
 def _own_share(job: Job, inputs: Inputs) -> Inputs:
@@ -140,6 +141,8 @@ def _own_share(job: Job, inputs: Inputs) -> Inputs:
 
 
 def _for_epochs(job: Job, module: Module, train: Inputs, validation: Inputs) -> Iterator[Progress]:
+    # Here validation only draws the curve, and all of it would cost more than the epoch does.
+    validation = validation[:: math.ceil(len(validation) / CURVE_WINDOWS)]
     steps_per_epoch = math.ceil(len(train) / job.settings.batch_size)
     steps = islice(_descend(job, module, train), steps_per_epoch * (job.settings.epochs or 0))
     for step in steps:

@@ -23,5 +23,4 @@ class Job:
 @dataclass(frozen=True)
 class Fitted:
     network: Network
-    mse: float  # on the validation windows of its cluster
-    curve: np.ndarray  # a row for each check: the steps so far, and the validation error
+    curve: np.ndarray  # a row for each check: the steps so far, and the validation MSE
