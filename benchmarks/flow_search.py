@@ -1,7 +1,7 @@
 """Our search against H2O's stock grid: python benchmarks/flow_search.py DATA_FOLDER
 
-Both get the same frames of la_2018/el_segundo, the same loss and the same twelve draws from the
-paper's Table 1. The stock grid trains them one after another, on all cores, with H2O's defaults.
+Both get the same frames of la_2018/el_segundo, the same loss and twelve trials from the paper's
+Table 1. The stock grid trains its trials one after another, on all cores, with H2O's defaults.
 """
 
 import sys
@@ -14,7 +14,8 @@ from trafficlib.flow.course import plan_course
 from trafficlib.flow.frames import Frames, in_h2o
 from trafficlib.flow.linear import prune_collinear
 from trafficlib.flow.models import Models
-from trafficlib.flow.search import draw_settings, estimator_settings, run_search
+from trafficlib.flow.search import draw_settings, run_search
+from trafficlib.flow.settings import Search
 from trafficlib.flow.tabular import TARGET
 from trafficlib.flow.training import draw_samples
 from trafficlib.home import Home
@@ -25,18 +26,14 @@ from trafficlib.task import TrainRequest
 PAPER = Path(__file__).parents[1] / "conf/paper.toml"
 
 
-def stock_grid(frames: Frames, inputs: list[str], drawn: list[dict]) -> list[float]:
+def stock_grid(frames: Frames, inputs: list[str], search: Search) -> list[float]:
     from h2o.estimators import H2ODeepLearningEstimator
     from h2o.grid import H2OGridSearch
 
-    subspaces = [
-        {name: [value] for name, value in estimator_settings(settings).items()}
-        for settings in drawn
-    ]
     grid = H2OGridSearch(
-        H2ODeepLearningEstimator(seed=0),
-        hyper_params={"subspaces": subspaces},
-        search_criteria={"strategy": "RandomDiscrete", "max_models": len(drawn), "seed": 0},
+        H2ODeepLearningEstimator(distribution="laplace", seed=0),
+        hyper_params=dict(search.space),
+        search_criteria={"strategy": "RandomDiscrete", "max_models": search.trials, "seed": 0},
     )
     grid.train(x=inputs, y=TARGET, training_frame=frames.fit, validation_frame=frames.validation)
     return [model.mae(valid=True) for model in grid.models]
@@ -55,7 +52,7 @@ def compare(run: Run, folder: Path) -> None:
             "ours": lambda: [
                 trial.error for trial in run_search(frames, inputs, drawn, search, 0) if trial.curve
             ],
-            "stock": lambda: stock_grid(frames, inputs, drawn),
+            "stock": lambda: stock_grid(frames, inputs, search),
         }
         for name, errors_of in searches.items():
             began = time.perf_counter()

@@ -80,7 +80,7 @@ def run_search(
     return trials
 
 
-def estimator_settings(settings: dict[str, Any]) -> dict[str, Any]:
+def _with_fixed_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """A trial's settings, with those that are the same for all."""
     fixed: dict[str, Any] = {"distribution": "laplace"}  # which minimises the absolute error
     if settings["activation"].endswith("WithDropout"):
@@ -125,7 +125,7 @@ def _train(
     from h2o.estimators import H2ODeepLearningEstimator
 
     model = H2ODeepLearningEstimator(
-        **estimator_settings(trial.settings) | {"epochs": epochs},
+        **_with_fixed_settings(trial.settings) | {"epochs": epochs},
         model_id=frames.new_key(),
         checkpoint=trial.model.model_id if trial.model else None,
         max_runtime_secs=limit_s,
