@@ -69,7 +69,7 @@ role_h2o() {
     java "-Xmx$H2O_MEMORY" --add-opens=java.base/java.lang=ALL-UNNAMED -cp "${jars%:}" water.H2OApp \
         -name trafficlib -flatfile "$SCRATCH/flatfile" -ip "$ADDRESS" -web_ip "$ADDRESS" \
         -port "$H2O_PORT" -hash_login -login_conf "$SECRETS/h2o-realm" -allow_clients \
-        -ice_root "$SCRATCH/h2o" -quiet &
+        -ice_root "$SCRATCH/h2o" -log_level WARN &
     h2o=$!
     trap 'kill -KILL "$h2o" 2>/dev/null' EXIT
     trap 'exit 0' TERM INT

@@ -28,6 +28,11 @@ def recent(home, task):
     return sample_folder(home.settings.home) / task / RECENT[task]
 
 
+def recent_frame(home, task):
+    """A cab's trace comes without trip ids. With them, every trip in it would be forecast."""
+    return home.check(task, recent(home, task))[0].drop(columns="trip_id", errors="ignore")
+
+
 @pytest.mark.parametrize("task", TASKS)
 def test_the_demos_champions_beat_their_plainest_baseline(task, home):
     scores = home.load(task).version.evaluation()
@@ -47,7 +52,7 @@ def test_files_frames_and_spark_tasks_give_one_forecast(task, home, cli, tmp_pat
     expected = from_files()
     assert len(expected)
     assert set(COLUMNS[task].split()) <= set(expected)
-    frame, _ = home.check(task, recent(home, task))
+    frame = recent_frame(home, task)
     for forecast in in_order(home.predict(task, frame)), from_files("--set=large_input_mb=1e-9"):
         pd.testing.assert_frame_equal(forecast, expected, atol=1e-3)
 
@@ -73,7 +78,7 @@ def test_a_frame_is_ingested_once_and_can_be_taken_back(tmp_path):
 def test_mlflow_loads_each_champion_and_predicts_with_no_jvm(home, tmp_path):
     arguments = []
     for task in TASKS:
-        home.check(task, recent(home, task))[0].to_parquet(tmp_path / task)
+        recent_frame(home, task).to_parquet(tmp_path / task)
         arguments += [home.load(task).version.folder, tmp_path / task]
     script = """if True:
         import sys, mlflow.pyfunc, pandas

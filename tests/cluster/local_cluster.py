@@ -91,7 +91,10 @@ class Cluster:
     def _environment(self, name):
         port = str(self.ports.get("master-ui" if name == "master" else name, 0))
         scratch = str(self.folder / name)
-        return self.environment | {"SCRATCH": scratch, "UI_PORT": port, "H2O_PORT": port}
+        own = {"SCRATCH": scratch, "UI_PORT": port, "H2O_PORT": port}
+        if name.startswith("h2o"):
+            own["JAVA_TOOL_OPTIONS"] = f"-Xlog:class+load:file={self.folder}/{name}-classes-%p"
+        return self.environment | own
 
     def launch(self, name, *arguments):
         """In the background, in a session of its own, with its output in `log(name)`."""

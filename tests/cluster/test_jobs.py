@@ -60,10 +60,11 @@ def test_a_task_runs_on_both_workers_and_equals_local_mode(task, cluster, cli, t
     pd.testing.assert_frame_equal(there, here, atol=1e-3)
 
 
-def test_h2o_trained_on_both_of_its_nodes(cluster, flow_model):
+def test_the_grid_ran_on_both_h2o_nodes(cluster, flow_model):
+    """A JVM loads a kind of neuron only when it passes rows through a network."""
     for node in "h2o-1", "h2o-2":
-        logs = "".join(log.read_text() for log in (cluster.folder / node).rglob("*-info.log"))
-        assert "DeepLearning" in logs
+        loaded = "".join(log.read_text() for log in cluster.folder.glob(f"{node}-classes-*"))
+        assert "hex.deeplearning.Neurons$Input" in loaded
 
 
 def test_h2o_also_runs_inside_the_executors(cluster, flow_model):

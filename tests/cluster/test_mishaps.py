@@ -1,6 +1,5 @@
 """Whatever dies, a job ends soon and clearly, the champion is unharmed, and the next run works."""
 
-import os
 import signal
 import subprocess
 import sys
@@ -99,15 +98,16 @@ def trained(tmp_path, cli):
     return train, lambda: cli("predict", "accel", *sample.recent, *home).out
 
 
-def test_a_killed_driver_leaves_no_jvm_and_no_harm(trained, tmp_path, cli):
+@pytest.mark.parametrize("kill", [signal.SIGKILL, signal.SIGTERM])
+def test_a_killed_driver_leaves_no_jvm_and_no_harm(kill, trained, tmp_path, cli):
     (train, forecast), log = trained, tmp_path / "log"
     before = forecast()
     driver = start(*train, "--set=accel.mlp.epochs=10000", log=log)
     wait_for(lambda: any("pyspark.daemon" in each for each in processes_of(driver)), "training")
     time.sleep(10)
     assert driver.poll() is None, log.read_text()
-    os.kill(driver.pid, signal.SIGKILL)
-    driver.wait()
+    driver.send_signal(kill)
+    assert driver.wait(timeout=LIMIT_S) != 0
     wait_for(lambda: not processes_of(driver), "the JVM and its workers to go", LIMIT_S)
     assert forecast() == before
     assert "Version 2" in cli(*train, *QUICK).out
@@ -126,24 +126,27 @@ def test_a_killed_ingest_is_completed_by_running_it_again(tmp_path, cli):
     assert "Stored as batch flow-1" in cli(*ingest).out
 
 
-def test_a_full_disk_is_named_and_harms_nothing(trained, tmp_path, cli):
-    (train, forecast), home = trained, tmp_path / "home"
-    before, aside = forecast(), home.rename(tmp_path / "aside")
-    home.mkdir()
+@pytest.fixture
+def small_home(tmp_path):
+    (home := tmp_path / "home").mkdir()
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=40m", "tmpfs", home]).returncode:
         pytest.skip("mounting a small disk needs root")
-    try:
-        subprocess.run(["cp", "-a", f"{aside}/.", home], check=True)
-        with pytest.raises(OSError, match="No space"):
-            (home / "filler").write_bytes(bytes(40 << 20))
-        more = write(tmp_path / "f.csv", flow_rows())
-        for command in [*train, *QUICK], ["ingest", "flow", more, "--home", home]:
-            driver = start(*command, log=tmp_path / "log")
-            assert driver.wait(timeout=LIMIT_S) == 1
-            assert "The disk is full" in (tmp_path / "log").read_text()
-            wait_for(lambda driver=driver: not processes_of(driver), "the JVM to go", LIMIT_S)
-        assert forecast() == before
-        (home / "filler").unlink()
-        assert "Version 2" in cli(*train, *QUICK).out
-    finally:
-        subprocess.run(["umount", "--lazy", home], check=True)
+    yield home
+    subprocess.run(["umount", "--lazy", home], check=True)
+
+
+def test_a_full_disk_is_named_and_harms_nothing(small_home, trained, tmp_path, cli):
+    train, forecast = trained
+    before = forecast()
+    with pytest.raises(OSError, match="No space"):
+        (small_home / "filler").write_bytes(bytes(40 << 20))
+    ingest = "ingest", "flow", write(tmp_path / "f.csv", flow_rows()), "--home", small_home
+    for command in [*train, *QUICK], ingest:
+        driver = start(*command, log=tmp_path / "log")
+        assert driver.wait(timeout=LIMIT_S) == 1
+        assert "The disk is full" in (tmp_path / "log").read_text()
+        wait_for(lambda driver=driver: not processes_of(driver), "the JVM to go", LIMIT_S)
+    assert forecast() == before
+    (small_home / "filler").unlink()
+    assert "Version 2" in cli(*train, *QUICK).out
+    assert "Stored as batch flow-1" in cli(*ingest).out

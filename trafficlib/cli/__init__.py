@@ -12,7 +12,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Exit with 0 when done, 2 for the user's input or arguments, and 1 for anything else."""
     from trafficlib.cli.commands import app
 
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the JVM is stopped too
+    # As for Ctrl-C, the one interruption after which py4j can still be used to stop the JVM.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(arguments, prog_name="trafficlib")
     except InputError as error:

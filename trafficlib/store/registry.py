@@ -256,7 +256,9 @@ class Registry:
         from sqlalchemy import URL
 
         for name in ("mlflow", "alembic"):
-            logging.getLogger(name).setLevel(logging.ERROR)
+            logging.getLogger(name).setLevel(
+                logging.CRITICAL
+            )  # they log the errors that they raise
         if self.settings.registry:
             return MlflowClient(self.settings.registry, self.settings.registry)
         database = self.settings.home / "registry.db"
