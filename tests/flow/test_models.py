@@ -88,8 +88,11 @@ def test_linear_models_find_the_coefficients_and_prune_by_them(frames):
 
 def test_collinear_and_constant_inputs_are_pruned():
     rows = table(2000, 0)
-    rows |= {"copy": rows["second"] + 0.2 * rows["noise"], "flat": np.ones(2000)}
-    assert linear.prune_collinear(rows) == {"flat": "constant", "copy": "collinear with second"}
+    rows |= {"copy": rows["second"] + 0.2 * rows["noise"], "flat": 1.0 * (np.arange(2000) < 9)}
+    assert linear.prune_collinear(rows) == {
+        "flat": "nearly constant",
+        "copy": "collinear with second",
+    }
 
 
 def test_measures_equal_those_of_scikit_learn():

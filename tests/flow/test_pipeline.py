@@ -119,6 +119,19 @@ def test_each_forecast_is_marked_with_its_basis(alone, rows):
     np.testing.assert_allclose(totals["flow_veh_x"], totals["flow_veh_y"], rtol=0.3)
 
 
+def test_a_stray_late_row_costs_no_station_its_forecast(trained, rows, tmp_path):
+    stray = rows.tail(1).assign(station="stray", time=NOW + pd.Timedelta("100D"))
+    Home(tmp_path).ingest(
+        "flow", pd.concat([rows[rows["time"].between(NOW.floor("D"), NOW)], stray])
+    )
+    forecast = Home(trained.settings.home, settings={"lake": str(tmp_path / "lake")}).predict(
+        "flow"
+    )
+    assert forecast["flow_veh"].notna().all()
+    assert forecast["basis"].value_counts().to_dict() == {"stale": 72, "new station": 12}
+    assert (forecast.query("basis == 'stale'")["issued_at"] == NOW).all()
+
+
 def test_predict_from_the_lake_loads_neither_spark_nor_torch(trained):
     script = (
         "import sys; from trafficlib.home import Home\n"

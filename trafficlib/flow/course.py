@@ -56,10 +56,8 @@ def plan_course(run: Run, lake: Lake, request: TrainRequest) -> Course:
     country = holiday_country(flow.holidays, flow.zone)
     fit, validation = _split(lake, request)
     seen, later = _stations(run, lake, fit, validation)
-    # No model reads further back than training could teach it to.
-    days = int(seen["last"].max() - seen["first"].min() + 1) // DAY
     reach = Reach(
-        zone=flow.zone, country=country, history_days=min(flow.history_days, max(0, days - 1))
+        zone=flow.zone, country=country, history_days=min(flow.history_days, _taught_days(seen))
     )
     links = read_links(lake)
     previous = _usable_previous(request, reach, seen, validation)
@@ -129,6 +127,12 @@ def _stations(
     if not later["flows"].sum():
         raise too_little_data("validate on")
     return seen, later
+
+
+def _taught_days(seen: pd.DataFrame) -> int:
+    """No model reads further back than training can teach it to. Days within a week read alike."""
+    days = int(seen["last"].max() - seen["first"].min() + 1) // DAY
+    return max(days - 1, 6) if days >= 2 else 0
 
 
 def _fit_span(seen: pd.DataFrame) -> range:

@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 
 from trafficlib.errors import InputError
 from trafficlib.flow.features import inputs_at
-from trafficlib.flow.history import History, shards_of
+from trafficlib.flow.history import History
 from trafficlib.flow.models import Group, Models
-from trafficlib.flow.output import NOTHING_KNOWN, forecast_table
+from trafficlib.flow.output import NOTHING_KNOWN, STALE, forecast_table
 from trafficlib.flow.scene import Readings, Scene
-from trafficlib.flow.schema import DAY, step_from, steps_of
+from trafficlib.flow.schema import DAY, step_from, steps_of, time_of
 from trafficlib.store.lake import Lake
 
 MAX_SPREAD_STEPS = 7 * DAY  # stations that end within this of each other share one reading
@@ -30,21 +30,26 @@ class FlowForecaster:
             raise InputError("There is no flow to forecast from. Give files, or ingest some.")
         tables = [table for near in _by_week(ends) for table in self._forecast(near, rows, lake)]
         table = pa.concat_tables(tables).sort_by("station")
+        if rows is None:  # a station that ended long before the lake did
+            behind = pc.less(table["issued_at"], time_of(max(ends.values())))
+            basis = pc.if_else(behind, STALE, table["basis"])
+            table = table.set_column(table.column_names.index("basis"), "basis", basis)
         unknown = table["flow_veh"].is_null()
         return table.append_column("reason", pc.if_else(unknown, NOTHING_KNOWN, None))
 
     def _lake_ends(self, lake: Lake) -> dict[str, int]:
-        """Every station that was trained, or has a row within the history that the model reads."""
+        """The lake's end, or a station's own if it ended further back than the model reads."""
         span = lake.span()
         if span is None:
             return {}
-        end = step_from(span[1])
-        recent = range(end - (self.models.plan.reach.history_days + 1) * DAY, end + 1)
-        ends = {station: end for group in self.models.plan.groups for station in group}
-        for shard in shards_of(lake, recent):
-            names = lake.read_files([lake.parts()[shard].path], columns=["station"])["station"]
-            ends |= dict.fromkeys(names.unique().to_pylist(), end)
-        return ends
+        end, days = step_from(span[1]), self.models.plan.reach.history_days + 1
+        ends: dict[str, int] = {}
+        for shard in lake.shards()[-days - 1 :]:
+            ends |= _ends_of(lake.read(shards=[shard], columns=["station", "time"]))
+        trained = {station: end for group in self.models.plan.groups for station in group}
+        return trained | {
+            name: own if end - own > days * DAY else end for name, own in ends.items()
+        }
 
     def _forecast(
         self, ends: dict[str, int], rows: pa.Table | None, lake: Lake

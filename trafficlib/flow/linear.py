@@ -12,6 +12,7 @@ from trafficlib.flow.tabular import CONDITIONS, TARGET, Dense
 
 ALPHAS = {"ridge": 0.0, "lasso": 1.0, "elastic_net": 0.5}
 COLLINEAR = 0.97
+MIN_VARYING_SHARE = 0.05
 UNIMPORTANT = 0.02  # of the largest standardised ridge coefficient
 MAX_ROWS = 20_000  # enough for correlations and importances
 
@@ -26,14 +27,19 @@ class Linear:
 def correlations(table: Named) -> tuple[list[str], np.ndarray]:
     """Among the columns that vary, the target included."""
     rows = thinned(table)
-    names = [name for name, values in rows.items() if values.std() > 1e-4]
+    names = [name for name, values in rows.items() if name == TARGET or _varies(values)]
     return names, np.atleast_2d(np.corrcoef([rows[name] for name in names]))
+
+
+def _varies(values: np.ndarray) -> bool:
+    """A weight learnt from a few odd rows would wreck forecasts where that value is usual."""
+    return bool(np.mean(np.abs(values - np.median(values)) > 1e-4) >= MIN_VARYING_SHARE)
 
 
 def prune_collinear(table: Named) -> dict[str, str]:
     """The inputs to drop, and why. Of two that say the same, the nearer to the target stays."""
     names, matrix = correlations(table)
-    dropped = {name: "constant" for name in table if name not in (*names, TARGET)}
+    dropped = {name: "nearly constant" for name in table if name not in (*names, TARGET)}
     target = names.index(TARGET)
     kept: list[int] = []
     for at in np.argsort(-np.abs(matrix[target]), kind="stable"):

@@ -9,7 +9,8 @@ from trafficlib.flow.references import LAST_WEEK, WEEKLY
 from trafficlib.flow.scene import NEVER
 from trafficlib.flow.schema import HORIZONS, HOUR, STEP_MIN, times_of
 
-BASES = ("stale", "gap", "new station", "short history", "full")
+STALE = "stale"
+BASES = (STALE, "gap", "new station", "short history", "full")
 NOTHING_KNOWN = "no healthy flow within the history that the model reads"
 
 

@@ -85,8 +85,7 @@ def _of_day(
     last_day = reduce(_else, by_day[alike[:3]], nothing)
     lags = range(7, 7 * WEEKS + 1, 7)
     weeks = [by_day[past[lag]] if lag in past else nothing for lag in lags]
-    fallback = reduce(_else, [typical, *by_day[list(past.values())[:3]]], weekly)
-    return np.stack([weekly, typical, smoothed, last_day, *weeks]), fallback
+    return np.stack([weekly, typical, smoothed, last_day, *weeks]), _else(weekly, typical)
 
 
 def _else(first: np.ndarray, second: np.ndarray) -> np.ndarray:

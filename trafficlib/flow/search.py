@@ -23,6 +23,10 @@ ADAPTIVE_ONLY = ("rho", "epsilon")
 MANUAL_ONLY = ("rate", "rate_annealing", "momentum_start", "momentum_stable")
 HIDDEN_DROPOUT = 0.1  # H2O's own 0.5 starves networks this small
 RUNNING = "running"
+# A seeded trial takes one core, and so wastes nothing on contention. But it runs where its frame
+# lies, so on several nodes each trains on its share of the rows and the weights are averaged.
+ON_ONE_NODE: dict[str, Any] = {"reproducible": True}
+ACROSS_NODES: dict[str, Any] = {"replicate_training_data": False, "train_samples_per_iteration": 0}
 
 
 @dataclass
@@ -32,7 +36,6 @@ class Trial:
     status: str = RUNNING
     curve: dict[int, float] = field(default_factory=dict)  # validation MAE by epochs
     seconds: float = 0
-    nodes: set[str] = field(default_factory=set)
     model: Any = None  # at its best checkpoint
 
     @property
@@ -130,7 +133,7 @@ def _train(
         checkpoint=trial.model.model_id if trial.model else None,
         max_runtime_secs=limit_s,
         seed=seed + trial.number,
-        reproducible=True,  # which means one core
+        **(ON_ONE_NODE if frames.nodes == 1 else ACROSS_NODES),
         # Scoring on a sample of the frame makes H2O lose models that train at the same time.
         score_training_samples=0,
         score_interval=1e6,  # the rungs do the scoring and the stopping
@@ -139,7 +142,5 @@ def _train(
         overwrite_with_best_model=False,
         variable_importances=False,
     )
-    with frames.idle_core() as (node, fit):
-        trial.nodes.add(node)
-        model.train(x=inputs, y=TARGET, training_frame=fit, validation_frame=frames.validation)
+    model.train(x=inputs, y=TARGET, training_frame=frames.fit, validation_frame=frames.validation)
     return model

@@ -90,7 +90,6 @@ def leaderboard(trials: Sequence[Trial]) -> Table:
             "outcome": trial.status,
             "epochs run": max(trial.curve, default=0),
             "time (s)": round(trial.seconds, 1),
-            "H2O nodes": ", ".join(sorted(trial.nodes)),
         }
         | {name: trial.settings.get(name) for name in Space.model_fields}
         | {"hidden": "-".join(map(str, trial.settings["hidden"]))}
