@@ -100,6 +100,12 @@ def test_dhmtp_knows_the_direction_from_a_single_link():
     assert next_junctions(dhmtp(habits), [33, 43], 1) == [53]
 
 
+def test_dhmtp_decodes_a_trip_that_began_on_a_road_with_no_legal_way_in():
+    bans = [(way, 33, 3343, {"restriction": "no_entry"}) for way in (2333, 3233, 3334, 3343)]
+    habits, _ = learn([[32, 42, 52]], town(NODES, WAYS, bans))
+    assert next_junctions(dhmtp(habits), [33, 43], 1) == [53]
+
+
 def test_backing_off_worked_by_hand(learned):
     prior = chances(Backoff(learn([[12, 13, 14]])[0], {}), FROM_NORTH[:4])[42]
     first = (10 + 2 * prior) / (40 + 2)

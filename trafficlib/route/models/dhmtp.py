@@ -106,8 +106,8 @@ class Dhmtp(Model):
         return powers
 
     @cached_property
-    def _can_be_reached(self) -> np.ndarray:
-        return np.bincount(self.roads.link_head, minlength=len(self.roads.vertex_id)) > 0
+    def _can_be_entered(self) -> np.ndarray:
+        return np.bincount(self.roads.turn_to, minlength=self.roads.link_count) > 0
 
     def prepare(self, paths: Paths) -> Paths:
         """Decode both layers from the junctions passed."""
@@ -116,8 +116,8 @@ class Dhmtp(Model):
         for history, layers in zip(histories, decoded, strict=True):
             links = history[history != BREAK]
             junctions = self.roads.link_head[links]
-            if self._can_be_reached[origin := self.roads.link_tail[links[0]]]:
-                junctions = np.append(origin, junctions)  # one junction alone shows no direction
+            if self._can_be_entered[links[0]]:  # one junction alone would show no direction
+                junctions = np.append(self.roads.link_tail[links[0]], junctions)
             for states, layer in zip(layers, (self.routes, self.places), strict=True):
                 states[-len(links) :] = layer.decode(junctions)[-len(links) :]
         return replace(paths, memory=decoded[which.ravel()])
