@@ -10,14 +10,13 @@ import time
 from pathlib import Path
 
 from trafficlib.config import load_settings
-from trafficlib.flow.course import plan_course
-from trafficlib.flow.frames import Frames, in_h2o
-from trafficlib.flow.linear import prune_collinear
-from trafficlib.flow.models import Models
-from trafficlib.flow.search import draw_settings, run_search
+from trafficlib.flow.models.tabular import TARGET
 from trafficlib.flow.settings import Search
-from trafficlib.flow.tabular import TARGET
-from trafficlib.flow.training import draw_samples
+from trafficlib.flow.training.course import plan_course
+from trafficlib.flow.training.frames import Frames, in_h2o
+from trafficlib.flow.training.linear import prune_collinear
+from trafficlib.flow.training.search import draw_settings, run_search
+from trafficlib.flow.training.survey import survey
 from trafficlib.home import Home
 from trafficlib.runtime.run import Run
 from trafficlib.store.lake import open_lake
@@ -41,7 +40,8 @@ def stock_grid(frames: Frames, inputs: list[str], search: Search) -> list[float]
 
 def compare(run: Run, folder: Path) -> None:
     course = plan_course(run, open_lake(run.settings, "flow"), TrainRequest())
-    fit, validation = draw_samples(run, course, Models(course.plan))
+    found = survey(run, course)
+    fit, validation = found.fit, found.validation
     dropped = prune_collinear(fit.table)
     inputs = [name for name in fit.table if name not in (*dropped, TARGET)]
     search = load_settings(folder, PAPER, ["flow.search.halving=true"]).flow.search

@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from trafficlib.errors import InputError
-from trafficlib.flow import health
-from trafficlib.flow.clock import holiday_country
-from trafficlib.flow.features import NEIGHBOURHOODS, inputs_at
-from trafficlib.flow.history import History
-from trafficlib.flow.mlp import mlp_inputs
-from trafficlib.flow.neighbours import group_stations, neighbour_weights
-from trafficlib.flow.references import REFERENCES, wrapped
-from trafficlib.flow.scene import Reach, Readings, Scene
+from trafficlib.flow.inputs import health
+from trafficlib.flow.inputs.clock import holiday_country
+from trafficlib.flow.inputs.features import NEIGHBOURHOODS, inputs_at
+from trafficlib.flow.inputs.history import History
+from trafficlib.flow.inputs.neighbours import group_stations, neighbour_weights
+from trafficlib.flow.inputs.references import REFERENCES, wrapped
+from trafficlib.flow.inputs.scene import Reach, Readings, Scene
+from trafficlib.flow.models.mlp import mlp_inputs
 from trafficlib.flow.schema import step_from, time_of
 
 ZONE = "America/Los_Angeles"

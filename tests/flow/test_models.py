@@ -3,16 +3,17 @@ import pytest
 import torch
 from sklearn import metrics
 
-from trafficlib.flow import linear, recurrent
-from trafficlib.flow.choosing import Replay, choose_blend
-from trafficlib.flow.frames import in_h2o
-from trafficlib.flow.intervals import ORDINARY, Calibration
-from trafficlib.flow.mojo import read_mojo
-from trafficlib.flow.record import noise_scale
-from trafficlib.flow.recurrent_training import Recurrent
-from trafficlib.flow.scores import error_sums, measures
-from trafficlib.flow.search import draw_settings, run_search
+from trafficlib.flow.evaluation.scores import error_sums, measures
+from trafficlib.flow.inputs.record import noise_scale
+from trafficlib.flow.models import recurrent
+from trafficlib.flow.models.intervals import ORDINARY, Calibration
 from trafficlib.flow.settings import Search, Space
+from trafficlib.flow.training import linear
+from trafficlib.flow.training.choosing import Replay, choose_blend
+from trafficlib.flow.training.frames import in_h2o
+from trafficlib.flow.training.mojo import read_mojo
+from trafficlib.flow.training.recurrent import Recurrent
+from trafficlib.flow.training.search import draw_settings, run_search
 
 
 def table(rows, seed):

@@ -10,10 +10,10 @@ import pytest
 
 from trafficlib.errors import InputError
 from trafficlib.files.find import find_sources
+from trafficlib.flow.inputs.neighbours import read_links
 from trafficlib.flow.intake import INTAKE
-from trafficlib.flow.models import CANDIDATES, MOJO, Models
-from trafficlib.flow.neighbours import read_links
-from trafficlib.flow.tabular import Dense
+from trafficlib.flow.models.stored import CANDIDATES, MOJO, Models
+from trafficlib.flow.models.tabular import Dense
 from trafficlib.home import Home
 from trafficlib.runtime.run import Run
 from trafficlib.store.ingest import Implausible, ingest
@@ -187,6 +187,7 @@ def test_training_sees_nothing_from_until_on(rows, tmp_path):
         home.ingest("flow", each)
         version = home.train("flow", model="mlp", until="2024-04-03")
         arrays.append(Models.load(version.folder).arrays)
+    assert "training data: 12 mostly imputed" in " ".join(version.trained.notes)
     assert {"mlp/0/0", "mlp/1/0", "intervals/mlp"} < set(arrays[0])
     np.testing.assert_equal(*arrays)
     with pytest.raises(InputError, match="Unscored: stations 990101"):

@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trafficlib.errors import InputError
-from trafficlib.flow.features import inputs_at
-from trafficlib.flow.history import History
-from trafficlib.flow.models import Group, Models
+from trafficlib.flow.inputs.features import inputs_at
+from trafficlib.flow.inputs.history import History
+from trafficlib.flow.inputs.scene import Readings, Scene
+from trafficlib.flow.models.stored import Group, Models
 from trafficlib.flow.output import NOTHING_KNOWN, STALE, forecast_table
-from trafficlib.flow.scene import Readings, Scene
 from trafficlib.flow.schema import DAY, step_from, steps_of, time_of
 from trafficlib.store.lake import Lake
 

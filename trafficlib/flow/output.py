@@ -3,10 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
-from trafficlib.flow.features import Inputs
-from trafficlib.flow.models import Group
-from trafficlib.flow.references import LAST_WEEK, WEEKLY
-from trafficlib.flow.scene import NEVER
+from trafficlib.flow.inputs.features import Inputs
+from trafficlib.flow.inputs.references import LAST_WEEK, WEEKLY
+from trafficlib.flow.inputs.scene import NEVER
+from trafficlib.flow.models.stored import Group
 from trafficlib.flow.schema import HORIZONS, HOUR, STEP_MIN, times_of
 
 STALE = "stale"

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from trafficlib.flow.history import History, shards_of
-from trafficlib.flow.models import Group
-from trafficlib.flow.scene import Reach, Readings
+from trafficlib.flow.inputs.history import History, shards_of
+from trafficlib.flow.inputs.scene import Reach, Readings
+from trafficlib.flow.models.stored import Group
 from trafficlib.flow.schema import DAY, step_from, steps_of, time_of
 from trafficlib.runtime.run import Run
 from trafficlib.store.lake import Lake

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trafficlib.flow.forecaster import FlowForecaster
-from trafficlib.flow.models import CANDIDATES, Models
+from trafficlib.flow.models.stored import CANDIDATES, Models
 from trafficlib.task import EvaluateRequest, Evaluation, Pipeline, Trained, TrainRequest
 
 if TYPE_CHECKING:
@@ -19,14 +19,14 @@ class FlowPipeline(Pipeline):
     models = CANDIDATES
 
     def train(self, run: Run, lake: Lake, request: TrainRequest, folder: Path) -> Trained:
-        from trafficlib.flow.training import train
+        from trafficlib.flow.training.train import train
 
         return train(run, lake, request, folder)
 
     def evaluate(
         self, run: Run, lake: Lake, version: Version, request: EvaluateRequest
     ) -> Evaluation:
-        from trafficlib.flow.evaluation import evaluate
+        from trafficlib.flow.evaluation.evaluate import evaluate
 
         return evaluate(run, lake, version, request)
 

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from trafficlib.flow import mlp, recurrent
-from trafficlib.flow.features import Inputs
-from trafficlib.flow.intervals import Calibration
-from trafficlib.flow.scene import Reach
+from trafficlib.flow.inputs.features import Inputs
+from trafficlib.flow.inputs.scene import Reach
+from trafficlib.flow.models import mlp, recurrent
+from trafficlib.flow.models.intervals import Calibration
+from trafficlib.flow.models.tabular import Dense, table_of
 from trafficlib.flow.schema import HORIZONS, HOUR
-from trafficlib.flow.tabular import Dense, table_of
 
 DNN, MLP, BLEND = "dnn", "mlp", "blend"
 IN_H2O = ("ridge", "lasso", "elastic_net", DNN)
@@ -46,6 +46,14 @@ class Plan(BaseModel):
     dense: dict[str, tuple[list[str], str]] = {}  # each H2O model's inputs and activation
     blend: dict[str, float] = {}
     chosen: Chosen = Chosen()
+
+    def history_read(self, name: str) -> str:
+        days = self.reach.history_days
+        if name == LAST_VALUE:
+            return "5 minutes"
+        if name in recurrent.RECURRENT or not days:
+            return "1 hour"
+        return f"{days} days" if days > 1 else "1 day"
 
 
 @dataclass(frozen=True)

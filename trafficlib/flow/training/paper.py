@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from trafficlib.errors import InputError
-from trafficlib.flow import linear, training_panels
-from trafficlib.flow.features import Named
-from trafficlib.flow.frames import Frames, in_h2o
-from trafficlib.flow.models import DNN, MOJO, Chosen
-from trafficlib.flow.mojo import read_mojo
-from trafficlib.flow.search import draw_settings, run_search
-from trafficlib.flow.tabular import TARGET, Dense
+from trafficlib.flow.inputs.features import Named
+from trafficlib.flow.models.stored import DNN, MOJO, Chosen
+from trafficlib.flow.models.tabular import TARGET, Dense
+from trafficlib.flow.training import linear, panels
+from trafficlib.flow.training.frames import Frames, in_h2o
+from trafficlib.flow.training.mojo import read_mojo
+from trafficlib.flow.training.search import draw_settings, run_search
 from trafficlib.panels import Panel
 from trafficlib.runtime.run import Run
 
@@ -31,7 +31,7 @@ def train_in_h2o(
     """What `earlier` chose is trained again without a search."""
     if fit[TARGET].std() <= 1e-4:
         raise InputError("The training flows never vary, so there is nothing to learn from them.")
-    fitted = Fitted(panels=[training_panels.correlations(*linear.correlations(fit))])
+    fitted = Fitted(panels=[panels.correlations(*linear.correlations(fit))])
     dropped = linear.prune_collinear(fit)
     inputs = [name for name in fit if name not in (*dropped, TARGET)]
     tables = ({name: table[name] for name in (*inputs, TARGET)} for table in (fit, validation))
@@ -53,7 +53,7 @@ def train_in_h2o(
     fitted.models = {name: model for name, model in fitted.models.items() if name in wanted}
     name = DNN if DNN in wanted else next(iter(fitted.models))
     growth = linear.importance(fitted.models[name], validation, run.settings.seed)
-    fitted.panels += [training_panels.importance(name, growth), training_panels.pruned(dropped)]
+    fitted.panels += [panels.importance(name, growth), panels.pruned(dropped)]
     return fitted
 
 
@@ -61,7 +61,7 @@ def _fit_linear(fitted: Fitted, fits: list[linear.Linear], fit: Named, validatio
     for each in sorted(fits, key=lambda each: linear.table_error(each.model, validation)):
         fitted.models.setdefault(each.kind, each.model)
         fitted.chosen.lambdas.setdefault(each.kind, each.penalty)
-    fitted.panels.append(training_panels.linear_models(fits, linear.thinned(fit), validation))
+    fitted.panels.append(panels.linear_models(fits, linear.thinned(fit), validation))
 
 
 def _search(
@@ -78,7 +78,7 @@ def _search(
     trials[0].model.download_mojo(str(folder / MOJO))
     fitted.models[DNN] = read_mojo(folder / MOJO)
     fitted.chosen.network = trials[0].settings
-    fitted.panels += [training_panels.leaderboard(trials), training_panels.learning_curves(trials)]
+    fitted.panels += [panels.leaderboard(trials), panels.learning_curves(trials)]
     fitted.notes += [
         f"Trial {trial.number} of the grid: {trial.status}."
         for trial in trials

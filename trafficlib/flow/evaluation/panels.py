@@ -4,18 +4,17 @@ import math
 
 import numpy as np
 
-from trafficlib.flow.health import GOOD, NO_DATA, STATUSES
-from trafficlib.flow.models import Plan
+from trafficlib.flow.evaluation.scores import mae, measures
+from trafficlib.flow.evaluation.tally import EXAMPLE_HORIZON, Tally
+from trafficlib.flow.health_panels import bad_days, bad_days_table
+from trafficlib.flow.inputs.health import GOOD, STATUSES
+from trafficlib.flow.models.stored import Plan
 from trafficlib.flow.schema import HORIZONS, STEP_MIN, time_of
-from trafficlib.flow.scores import mae, measures
-from trafficlib.flow.tally import EXAMPLE_HORIZON, Tally
-from trafficlib.flow.training_panels import history_read
 from trafficlib.panels import Cell, Chart, Number, Panel, Series, Table
 from trafficlib.times import show_time
 
 MINUTES = [STEP_MIN * horizon for horizon in range(1, HORIZONS + 1)]
 FLOW = "vehicles per 5 minutes"
-MAX_STATION_DAYS = 1000
 
 
 def all_panels(total: Tally, name: str, plan: Plan) -> list[Panel]:
@@ -26,7 +25,7 @@ def all_panels(total: Tally, name: str, plan: Plan) -> list[Panel]:
         _by_horizon(total, name),
         _every_horizon(total),
         _health_by_day(total),
-        _unhealthy(total),
+        bad_days_table(bad_days(total.stations, total.status.items()), "test data"),
         _stations(total, name),
     ]
 
@@ -38,7 +37,7 @@ def _rounded(sums: np.ndarray) -> dict[str, Cell]:
 def _overall(total: Tally, plan: Plan) -> Table:
     ranked = sorted(total.sums.items(), key=lambda item: mae(item[1]))
     rows = [
-        {"model": name, **_rounded(sums), "history read": history_read(name, plan)}
+        {"model": name, **_rounded(sums), "history read": plan.history_read(name)}
         for name, sums in ranked
     ]
     return Table(
@@ -115,18 +114,6 @@ def _health_by_day(total: Tally) -> Chart:
     return Chart(
         kind="bars", title="Detector health", x_label="day", y_label="stations", views={"": series}
     )
-
-
-def _unhealthy(total: Tally) -> Table:
-    rows: list[dict[str, Cell]] = [
-        {"day": str(day), "station": total.stations[at], "status": STATUSES[status[at]]}
-        for day, status in sorted(total.status.items(), reverse=True)
-        for at in np.flatnonzero((status != GOOD) & (status != NO_DATA))
-    ]
-    note = (
-        f"The newest {MAX_STATION_DAYS:,} of {len(rows):,}." if len(rows) > MAX_STATION_DAYS else ""
-    )
-    return Table(title="Unhealthy detectors by day", note=note, rows=rows[:MAX_STATION_DAYS])
 
 
 def _stations(total: Tally, name: str) -> Table:

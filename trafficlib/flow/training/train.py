@@ -7,11 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from trafficlib.flow import training_panels
-from trafficlib.flow.choosing import Replay, calibrate, choose_blend, replay
-from trafficlib.flow.course import Course, plan_course, too_little_data
-from trafficlib.flow.h2o_training import Fitted, train_in_h2o
-from trafficlib.flow.models import (
+from trafficlib.flow.health_panels import bad_days_notes, bad_days_table
+from trafficlib.flow.models.recurrent import RECURRENT
+from trafficlib.flow.models.stored import (
     BASELINES,
     BLEND,
     CANDIDATES,
@@ -22,22 +20,18 @@ from trafficlib.flow.models import (
     Group,
     Models,
 )
-from trafficlib.flow.neighbours import neighbour_weights
-from trafficlib.flow.pieces import Piece
-from trafficlib.flow.recurrent import RECURRENT
-from trafficlib.flow.sampling import Lessons, Sample, Windows, draw
-from trafficlib.flow.scene import Scene
-from trafficlib.flow.schema import HORIZONS, time_of
-from trafficlib.flow.tabular import TARGET
+from trafficlib.flow.schema import time_of
+from trafficlib.flow.training import panels
+from trafficlib.flow.training.choosing import Replay, calibrate, choose_blend, replay
+from trafficlib.flow.training.course import Course, plan_course
+from trafficlib.flow.training.paper import Fitted, train_in_h2o
+from trafficlib.flow.training.sampling import Windows
+from trafficlib.flow.training.survey import survey
 from trafficlib.runtime.run import Run
 from trafficlib.store.lake import Lake
 from trafficlib.task import Trained, TrainRequest
 
-ROWS_PER_WINDOW = 3  # a window's twelve horizons say much the same
-VALIDATION_ROWS_SHARE = 0.2  # of the rows that H2O trains on
 VALIDATION_WINDOWS = 120_000
-MIN_FIT_ROWS = 50
-MIN_VALIDATION_ROWS = 10
 
 Arrays = dict[str, np.ndarray]
 
@@ -45,19 +39,17 @@ Arrays = dict[str, np.ndarray]
 def train(run: Run, lake: Lake, request: TrainRequest, folder: Path) -> Trained:
     wanted = [name for name in CANDIDATES if request.model in (name, None, BLEND) and name != BLEND]
     course = plan_course(run, lake, request)
-    models = Models(course.plan)
-    fit, validation = draw_samples(run, course, models)
-    _train_in_torch(run, course, models, wanted, fit.windows)
+    found = survey(run, course)
+    models = Models(course.plan, {"neighbours": found.neighbours})
+    _train_in_torch(run, course, models, wanted, found.fit.windows)
     fitted = Fitted()
     if set(wanted) & set(IN_H2O):
         earlier = course.previous.plan.chosen if course.previous else Chosen()
-        fitted = train_in_h2o(run, wanted, fit.table, validation.table, earlier, folder)
+        fitted = train_in_h2o(run, wanted, found.fit.table, found.validation.table, earlier, folder)
     models.plan.chosen = fitted.chosen
     for name, model in fitted.models.items():
-        models.plan.dense[name], models.arrays[name] = (
-            (model.inputs, model.activation),
-            model.weights,
-        )
+        models.plan.dense[name] = model.inputs, model.activation
+        models.arrays[name] = model.weights
     errors = _choose(run, course, models, wanted)
     models.save(folder)
     candidates = {name: error for name, error in errors.items() if name not in BASELINES}
@@ -66,51 +58,12 @@ def train(run: Run, lake: Lake, request: TrainRequest, folder: Path) -> Trained:
         candidates=candidates,
         metric=METRIC,
         seen_until=time_of(course.validation.stop),
-        notes=[*course.notes, *fitted.notes],
-        panels=[training_panels.candidates(errors, models.plan), *fitted.panels],
-    )
-
-
-def draw_samples(run: Run, course: Course, models: Models) -> tuple[Sample, Sample]:
-    """Also finds each group's neighbours, on which its samples depend."""
-    with run.stage("Building the inputs"):
-        drawn = run.map(partial(_study_group, course), course.groups, "")
-        models.arrays["neighbours"] = {str(at): weights for at, (weights, _) in enumerate(drawn)}
-        pieces = run.map(partial(_draw_piece, course, models), course.pieces, "")
-    fit = [sample for _, samples in drawn for sample in samples]
-    validation = [sample for samples in pieces for sample in samples]
-    for part, samples, fewest in (
-        ("train on", fit, MIN_FIT_ROWS),
-        ("validate on", validation, MIN_VALIDATION_ROWS),
-    ):
-        if sum(len(sample.table[TARGET]) for sample in samples) < fewest:
-            raise too_little_data(part)
-    return Sample.join(fit), Sample.join(validation)
-
-
-def _study_group(course: Course, group: Group) -> tuple[np.ndarray, list[Sample]]:
-    lessons = course.lessons(group)
-    scene = Scene(lessons.readings, lessons.span)
-    if course.previous:  # its networks have learnt these
-        neighbours = course.previous.arrays["neighbours"][str(group.number)]
-    else:
-        neighbours = neighbour_weights(scene, course.links)
-    rows = course.settings.flow.search.rows / len(course.groups)
-    seed = course.settings.seed
-    return neighbours, draw(
-        lessons, scene, neighbours, rows=rows, per_window=ROWS_PER_WINDOW, seed=seed
-    )
-
-
-def _draw_piece(course: Course, models: Models, piece: Piece) -> list[Sample]:
-    readings = piece.read(course.lake, course.plan.reach)
-    return draw(
-        Lessons.of(readings, piece.moments, course.validation_min_observed_share),
-        Scene(readings, piece.moments),
-        models.arrays["neighbours"][str(piece.group.number)],
-        rows=VALIDATION_ROWS_SHARE * course.settings.flow.search.rows / len(course.pieces),
-        per_window=HORIZONS if course.validation_windows < 3000 else ROWS_PER_WINDOW,
-        seed=course.settings.seed,
+        notes=[*course.notes, *bad_days_notes(found.unhealthy, "training data"), *fitted.notes],
+        panels=[
+            panels.candidates(errors, models.plan),
+            *fitted.panels,
+            bad_days_table(found.unhealthy, "training data"),
+        ],
     )
 
 
@@ -138,14 +91,14 @@ def _train_in_torch(
 def _member(
     course: Course, group: Group, neighbours: np.ndarray, start: Arrays | None, member: int
 ) -> Arrays:
-    from trafficlib.flow.mlp_training import train_member
+    from trafficlib.flow.training.mlp import train_member
 
     seed = 1000 * course.settings.seed + member
     return train_member(course.lessons(group), neighbours, start, course.settings.flow.effort, seed)
 
 
 def _recurrent(course: Course, kind: str, windows: Windows, start: Arrays | None) -> Arrays:
-    from trafficlib.flow.recurrent_training import train_recurrent
+    from trafficlib.flow.training.recurrent import train_recurrent
 
     return train_recurrent(kind, windows, start, course.settings.flow.effort, course.settings.seed)
 

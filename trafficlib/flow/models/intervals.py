@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trafficlib.flow.features import Inputs
-from trafficlib.flow.record import noise_scale
+from trafficlib.flow.inputs.features import Inputs
+from trafficlib.flow.inputs.record import noise_scale
 from trafficlib.flow.schema import HORIZONS, HOUR
 from trafficlib.scoring.intervals import error_bounds
 

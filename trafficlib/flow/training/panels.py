@@ -4,23 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trafficlib.flow.features import Named
-from trafficlib.flow.linear import Linear
-from trafficlib.flow.models import BLEND, LAST_VALUE, Plan
-from trafficlib.flow.recurrent import RECURRENT
-from trafficlib.flow.search import Trial
+from trafficlib.flow.inputs.features import Named
+from trafficlib.flow.models.stored import BLEND, Plan
+from trafficlib.flow.models.tabular import TARGET
 from trafficlib.flow.settings import Space
-from trafficlib.flow.tabular import TARGET
+from trafficlib.flow.training.linear import Linear
+from trafficlib.flow.training.search import Trial
 from trafficlib.panels import Cell, Chart, Heatmap, Series, Table
 
 SCALED = "The table's target is the flow less its anchor, in units of chance variation."
-
-
-def history_read(name: str, plan: Plan) -> str:
-    days = plan.reach.history_days
-    if name == LAST_VALUE:
-        return "5 minutes"
-    return "1 hour" if name in RECURRENT or not days else f"{days} day{'s' * (days > 1)}"
 
 
 def candidates(errors: dict[str, float], plan: Plan) -> Table:
@@ -28,7 +20,7 @@ def candidates(errors: dict[str, float], plan: Plan) -> Table:
         {
             "model": name,
             "validation MAE (vehicles)": round(errors[name], 3),
-            "history read": history_read(name, plan),
+            "history read": plan.history_read(name),
             f"share of the {BLEND}": round(plan.blend[name], 2) if name in plan.blend else None,
         }
         for name in sorted(errors, key=errors.__getitem__)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trafficlib.flow.references import TYPICAL
-from trafficlib.flow.scene import Scene
+from trafficlib.flow.inputs.references import TYPICAL
+from trafficlib.flow.inputs.scene import Scene
 from trafficlib.flow.schema import HOUR
 from trafficlib.store.lake import Lake
 

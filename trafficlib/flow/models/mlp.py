@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from trafficlib.flow.features import Inputs
-from trafficlib.flow.references import REFERENCES, TYPICAL, WEEKLY
+from trafficlib.flow.inputs.features import Inputs
+from trafficlib.flow.inputs.references import REFERENCES, TYPICAL, WEEKLY
 from trafficlib.flow.schema import HORIZONS
 
 WIDTH = 128

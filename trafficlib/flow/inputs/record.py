@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trafficlib.flow.references import LAST_WEEK, REFERENCES, SMOOTHED, TYPICAL, WEEKLY
+from trafficlib.flow.inputs.references import LAST_WEEK, REFERENCES, SMOOTHED, TYPICAL, WEEKLY
 from trafficlib.flow.schema import DAY, HOUR
 
 SPANS = {"3h": 3 * HOUR, "8h": 8 * HOUR, "24h": DAY}

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from trafficlib.flow.descent import absolute_error, descend
-from trafficlib.flow.recurrent import UNITS
-from trafficlib.flow.sampling import Windows
+from trafficlib.flow.models.recurrent import UNITS
 from trafficlib.flow.schema import HORIZONS
+from trafficlib.flow.training.descent import absolute_error, descend
+from trafficlib.flow.training.sampling import Windows
 
 BATCH = 256
 HEAD_UNITS = 64

@@ -3,13 +3,13 @@
 import numpy as np
 import torch
 
-from trafficlib.flow import mlp
-from trafficlib.flow.descent import absolute_error, descend
-from trafficlib.flow.features import inputs_at
-from trafficlib.flow.references import no_past, true_past, wrapped
-from trafficlib.flow.sampling import Lessons
-from trafficlib.flow.scene import Scene
+from trafficlib.flow.inputs.features import inputs_at
+from trafficlib.flow.inputs.references import no_past, true_past, wrapped
+from trafficlib.flow.inputs.scene import Scene
+from trafficlib.flow.models import mlp
 from trafficlib.flow.schema import DAY, HORIZONS
+from trafficlib.flow.training.descent import absolute_error, descend
+from trafficlib.flow.training.sampling import Lessons
 
 RATE = 3e-3
 # How often a station is shown without its identity, its neighbours or its details, as a new

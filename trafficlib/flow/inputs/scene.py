@@ -3,14 +3,16 @@
 Training, `evaluate` and `predict` all take their inputs from here.
 """
 
+from datetime import date
+
 import numpy as np
 from pydantic import BaseModel
 
-from trafficlib.flow import health
-from trafficlib.flow.clock import Clock
-from trafficlib.flow.history import History
-from trafficlib.flow.record import track_record
-from trafficlib.flow.references import WEEKLY, Earlier, references_for, true_past
+from trafficlib.flow.inputs import health
+from trafficlib.flow.inputs.clock import Clock
+from trafficlib.flow.inputs.history import History
+from trafficlib.flow.inputs.record import track_record
+from trafficlib.flow.inputs.references import WEEKLY, Earlier, references_for, true_past
 from trafficlib.flow.schema import DAY, HORIZONS, HOUR
 
 NEVER = np.iinfo(np.int32).max  # the age of a reading that does not exist
@@ -45,6 +47,11 @@ class Readings:
 
     def daily_status(self, min_observed_share: float) -> np.ndarray:
         return health.daily_status(self.history, self.clock, self.faults, min_observed_share)
+
+    def status_on_days_of(self, steps: range, min_observed_share: float) -> dict[date, np.ndarray]:
+        status, first = self.daily_status(min_observed_share), self.history.steps.start
+        days = np.unique(self.clock.day[steps.start - first : steps.stop - first])
+        return {self.clock.dates[day]: status[day] for day in days}
 
     def targets(self, min_observed_share: float) -> np.ndarray:
         """The flows to learn from and to score by, else NaN. Unlike inputs, judged in hindsight."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from trafficlib.flow.tabular import Dense
+from trafficlib.flow.models.tabular import Dense
 
 
 def read_mojo(path: Path) -> Dense:

@@ -5,8 +5,8 @@ A reading is judged only by what came before it, so that a forecast never learns
 
 import numpy as np
 
-from trafficlib.flow.clock import Clock
-from trafficlib.flow.history import History
+from trafficlib.flow.inputs.clock import Clock
+from trafficlib.flow.inputs.history import History
 from trafficlib.flow.schema import DAY, HOUR, MAX_LANES
 
 STATUSES = ("good", "mostly imputed", "implausible", "stuck", "dead", "no data")

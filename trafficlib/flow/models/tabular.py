@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trafficlib.flow.clock import CLOCK_INPUTS
-from trafficlib.flow.features import Inputs, Named
-from trafficlib.flow.references import REFERENCES
+from trafficlib.flow.inputs.clock import CLOCK_INPUTS
+from trafficlib.flow.inputs.features import Inputs, Named
+from trafficlib.flow.inputs.references import REFERENCES
 from trafficlib.flow.schema import HORIZONS, STEP_MIN
 
 TARGET = "target"
@@ -18,6 +18,7 @@ AVERAGED = 3  # the first references are averages, and so deserve more weight th
 PRIOR = np.where(np.arange(len(REFERENCES)) < AVERAGED, 1, 0.15).astype(np.float32)[:, None, None]
 # These change how far other inputs count, which a linear model cannot see, so pruning spares them.
 CONDITIONS = ("horizon", "level", "roughness", "trust", "weekly_miss_1h", "typical_miss_1h")
+# Parts of the names of inputs that the anchor has used already. H2O is slow on a wide table.
 LEFT_OUT = (
     "miss",
     "jitter",
@@ -69,7 +70,7 @@ def table_of(inputs: Inputs) -> Table:
             for name, values in shared.items()
             if name in CONDITIONS or not any(part in name for part in LEFT_OUT)
         }
-        | {name: clock[name] for name in CLOCK_INPUTS if name[4:6] in ("1_", "2_")}
+        | {name: clock[name] for name in clock if name.endswith(("_1_a_day", "_2_a_day"))}
         | {"day_off": clock["saturday"] + clock["sunday"]}
     )
     return Table(columns, inputs.level + inputs.scale * anchor, trust, inputs.scale * trust)

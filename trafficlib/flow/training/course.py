@@ -7,13 +7,13 @@ import pandas as pd
 
 from trafficlib.config import Settings
 from trafficlib.errors import InputError
-from trafficlib.flow.clock import holiday_country
-from trafficlib.flow.models import Group, Models, Plan
-from trafficlib.flow.neighbours import Link, group_stations, read_links
+from trafficlib.flow.inputs.clock import holiday_country
+from trafficlib.flow.inputs.neighbours import Link, group_stations, read_links
+from trafficlib.flow.inputs.scene import Reach
+from trafficlib.flow.models.stored import Group, Models, Plan
 from trafficlib.flow.pieces import Piece, census, divide, stored_steps
-from trafficlib.flow.sampling import Lessons
-from trafficlib.flow.scene import Reach
 from trafficlib.flow.schema import DAY, HOUR, step_from, time_of
+from trafficlib.flow.training.sampling import Lessons
 from trafficlib.runtime.run import Run
 from trafficlib.scoring.splits import VALIDATION_SHARE, split_by_time
 from trafficlib.store.lake import Lake

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trafficlib.flow.features import Inputs, Named, inputs_at
-from trafficlib.flow.history import History
-from trafficlib.flow.recurrent import recurrent_inputs
-from trafficlib.flow.scene import Reach, Readings, Scene
+from trafficlib.flow.inputs.features import Inputs, Named, inputs_at
+from trafficlib.flow.inputs.history import History
+from trafficlib.flow.inputs.scene import Reach, Readings, Scene
+from trafficlib.flow.models.recurrent import recurrent_inputs
+from trafficlib.flow.models.tabular import MAX_TARGET, TARGET, table_of
 from trafficlib.flow.schema import DAY, HORIZONS, HOUR
-from trafficlib.flow.tabular import MAX_TARGET, TARGET, table_of
 from trafficlib.store.lake import Lake
 
 BATCH_WINDOWS = 2048  # small enough for a batch's arrays to stay in the processor's cache

@@ -7,14 +7,14 @@ from datetime import date
 import numpy as np
 import pyarrow as pa
 
-from trafficlib.flow.features import inputs_at
-from trafficlib.flow.models import Models
+from trafficlib.flow.evaluation.scores import SUMS, error_sums
+from trafficlib.flow.inputs.features import inputs_at
+from trafficlib.flow.inputs.scene import NEVER, Readings, Scene
+from trafficlib.flow.models.stored import Models
 from trafficlib.flow.output import forecast_table
 from trafficlib.flow.pieces import Piece
-from trafficlib.flow.sampling import batches
-from trafficlib.flow.scene import NEVER, Readings, Scene
 from trafficlib.flow.schema import HORIZONS
-from trafficlib.flow.scores import SUMS, error_sums
+from trafficlib.flow.training.sampling import batches
 from trafficlib.store.lake import Lake
 
 EXAMPLE_HORIZON = 5  # 30 minutes
@@ -60,15 +60,13 @@ class Replayer:
         rows = np.array(piece.moments) + 1 - readings.history.steps.start
         week_before = readings.clock.days_before(flow, 7)[rows]
         compared = (flow[rows] > 0) & (week_before > 0)
-        status = readings.daily_status(self.min_observed_share)
+        targeted = range(piece.moments.start + 1, piece.moments.stop + 1)
         return Tally(
             stations,
             sums={name: np.zeros((len(SUMS), HORIZONS, len(stations))) for name in self.names},
             covered=np.zeros(HORIZONS),
             weeks=np.stack([compared, compared & (flow[rows] == week_before)]).sum(axis=1),
-            status={
-                readings.clock.dates[day]: status[day] for day in set(readings.clock.day[rows])
-            },
+            status=readings.status_on_days_of(targeted, self.min_observed_share),
         )
 
     def _replay(

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from trafficlib.errors import RunError
-from trafficlib.flow.frames import Frames
+from trafficlib.flow.models.tabular import TARGET
 from trafficlib.flow.settings import Search, Space
-from trafficlib.flow.tabular import TARGET
+from trafficlib.flow.training.frames import Frames
 
 FACTOR = 3
 FINALISTS = 2

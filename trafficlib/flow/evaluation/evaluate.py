@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from trafficlib.errors import InputError
-from trafficlib.flow import evaluation_panels as panels
-from trafficlib.flow.health import DEAD, IMPLAUSIBLE, NO_DATA, STATUSES, STUCK
-from trafficlib.flow.models import BASELINES, LAST_VALUE, METRIC, Models
+from trafficlib.flow.evaluation import panels
+from trafficlib.flow.evaluation.scores import SUMS, mae
+from trafficlib.flow.evaluation.tally import Replayer, Tally
+from trafficlib.flow.inputs.health import DEAD, IMPLAUSIBLE, NO_DATA, STATUSES, STUCK
+from trafficlib.flow.models.stored import BASELINES, LAST_VALUE, METRIC, Models
 from trafficlib.flow.pieces import census, divide, stored_steps
 from trafficlib.flow.schema import DAY, HORIZONS, step_from, time_of
-from trafficlib.flow.scores import SUMS, mae
-from trafficlib.flow.tally import Replayer, Tally
 from trafficlib.runtime.run import Run
 from trafficlib.store.lake import Lake
 from trafficlib.store.versions import Version

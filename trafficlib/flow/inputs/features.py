@@ -10,10 +10,10 @@ from functools import cached_property
 
 import numpy as np
 
-from trafficlib.flow.history import DETAILS
-from trafficlib.flow.record import noise_scale
-from trafficlib.flow.references import REFERENCES, WEEKLY
-from trafficlib.flow.scene import Scene
+from trafficlib.flow.inputs.history import DETAILS
+from trafficlib.flow.inputs.record import noise_scale
+from trafficlib.flow.inputs.references import REFERENCES, WEEKLY
+from trafficlib.flow.inputs.scene import Scene
 from trafficlib.flow.schema import HORIZONS, HOUR, STEP_MIN
 
 NEIGHBOURHOODS = ("alike", "twin", "leading", "linked", "all")

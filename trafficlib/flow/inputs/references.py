@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from trafficlib.flow.clock import SATURDAY, Clock
+from trafficlib.flow.inputs.clock import SATURDAY, Clock
 
 WEEKS = 4
 REFERENCES = (

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from trafficlib.flow.features import Named
+from trafficlib.flow.inputs.features import Named
 from trafficlib.runtime.run import Run
 
 

@@ -5,20 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trafficlib.flow.features import inputs_at
-from trafficlib.flow.intervals import (
+from trafficlib.flow.inputs.features import inputs_at
+from trafficlib.flow.inputs.references import Earlier, no_past, true_past
+from trafficlib.flow.inputs.scene import Scene
+from trafficlib.flow.models.intervals import (
     OLD_VALUE_ONLY,
     PROFILE_ONLY,
     Calibration,
     situation_of,
     unrest_of,
 )
-from trafficlib.flow.models import BASELINES, LAST_VALUE, WEEKLY_PROFILE, Models
+from trafficlib.flow.models.stored import BASELINES, LAST_VALUE, WEEKLY_PROFILE, Models
 from trafficlib.flow.pieces import Piece
-from trafficlib.flow.references import Earlier, no_past, true_past
-from trafficlib.flow.sampling import Lessons, batches
-from trafficlib.flow.scene import Scene
 from trafficlib.flow.schema import HOUR
+from trafficlib.flow.training.sampling import Lessons, batches
 from trafficlib.store.lake import Lake
 
 BLEND_ROUNDS = 20

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from trafficlib.flow.features import Inputs
+from trafficlib.flow.inputs.features import Inputs
 from trafficlib.flow.schema import HORIZONS
 
 RECURRENT = ("lstm", "bilstm", "gru")

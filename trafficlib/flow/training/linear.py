@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trafficlib.flow.features import Named
-from trafficlib.flow.frames import Frames
-from trafficlib.flow.tabular import CONDITIONS, TARGET, Dense
+from trafficlib.flow.inputs.features import Named
+from trafficlib.flow.models.tabular import CONDITIONS, TARGET, Dense
+from trafficlib.flow.training.frames import Frames
 
 ALPHAS = {"ridge": 0.0, "lasso": 1.0, "elastic_net": 0.5}
 COLLINEAR = 0.97
