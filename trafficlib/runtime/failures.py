@@ -17,7 +17,7 @@ CAUSES = {
     r"OutOfMemoryError|MemoryError": (
         "Out of memory. Raise spark.driver_memory, or --driver-memory for spark-submit."
     ),
-    r"H2OConnectionError|H2OClusterNotReachable|H2OClusterNodeNotReachable|RestApiNotReachable": (
+    r"H2OConnectionError|H2OServerError: HTTP 50[234]|(H2OCluster(Node)?|RestApi)NotReachable": (
         "The H2O cluster cannot be reached or has lost a node. Restart it and run again."
     ),
     r"All masters are unresponsive|SparkContext was shut down|stopped SparkContext": (

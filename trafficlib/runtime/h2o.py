@@ -6,6 +6,7 @@ import io
 import os
 import secrets
 import tempfile
+import time
 import warnings
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from trafficlib.config import H2OSettings
 from trafficlib.errors import InputError
 from trafficlib.runtime.spark import open_packages
 
+PATIENCE_S = 20
 USER = "trafficlib"
 PASSWORD_FILE_VARIABLE = "TRAFFICLIB_H2O_PASSWORD_FILE"
 
@@ -49,6 +51,7 @@ def start_h2o(spark: SparkSession, settings: H2OSettings, log_folder: Path) -> A
         conf.setHashLoginEnabled().setLoginConf(realm.name).setUserName(USER).setPassword(password)
         context = H2OContext.getOrCreate(conf)
     h2o.no_progress()
+    h2o.job.H2OJob._query_job_status_safe = _job_status
     return context
 
 
@@ -65,6 +68,20 @@ def disconnect_h2o() -> None:
 def realm_line(password: str) -> str:
     """A line of Jetty's password file. MD5 is all it offers; the password is long and random."""
     return f"{USER}: MD5:{hashlib.md5(password.encode()).hexdigest()}\n"
+
+
+def _job_status(job: Any) -> Any:
+    """In place of the client's own, which prints at a lost cluster for minutes before it fails."""
+    import h2o
+
+    deadline = time.monotonic() + PATIENCE_S
+    while True:
+        try:
+            return h2o.api(f"GET /3/Jobs/{job.job_key}")
+        except (h2o.exceptions.H2OConnectionError, h2o.exceptions.H2OServerError):
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(3)
 
 
 def _confine(conf: Any, spark: SparkSession, log_folder: Path) -> None:
