@@ -4,7 +4,8 @@ accel_speed.py times these beside `ingest`. They drop repeats, but fill no gaps 
 """
 
 import sys
-from typing import Any
+
+from timing import local_spark
 
 KEY = ["recording", "Vehicle_ID", "Frame_ID"]
 SCHEMA = (
@@ -15,15 +16,7 @@ SCHEMA = (
 
 
 def with_spark(source: str, target: str) -> None:
-    from pyspark.sql import SparkSession
-
-    options: dict[str, Any] = {
-        "spark.driver.memory": "3g",
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.ui.enabled": "false",
-    }
-    spark = SparkSession.builder.master("local[*]").config(map=options).getOrCreate()
+    spark = local_spark()
     rows = spark.read.csv(source, SCHEMA, header=True)
     rows = rows.withColumn("recording", rows["Global_Time"] - 100 * rows["Frame_ID"])
     rows.dropDuplicates(KEY).write.parquet(target)

@@ -5,7 +5,8 @@ district.py times these beside `ingest`. They parse the times and drop repeats, 
 
 import sys
 from pathlib import Path
-from typing import Any
+
+from timing import local_spark
 
 WANTED = {0: "time", 1: "station", 8: "observed", 9: "flow", 10: "occupancy", 11: "speed"}
 WANTED |= {13 + 5 * lane: f"lane_{lane}_flow" for lane in range(8)}
@@ -13,16 +14,8 @@ ZONE = "America/Los_Angeles"
 
 
 def with_spark(source: str, target: str) -> None:
-    from pyspark.sql import SparkSession
-
-    options: dict[str, Any] = {
-        "spark.driver.memory": "3g",
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.ui.enabled": "false",
-        "spark.sql.session.timeZone": ZONE,
-    }
-    spark = SparkSession.builder.master("local[*]").config(map=options).getOrCreate()
+    spark = local_spark()
+    spark.conf.set("spark.sql.session.timeZone", ZONE)
     kinds = {0: "timestamp", 1: "long", 4: "string", 5: "string"}
     schema = ", ".join(f"{WANTED.get(at, f'c{at}')} {kinds.get(at, 'float')}" for at in range(52))
     rows = spark.read.csv(source, schema, timestampFormat="MM/dd/yyyy HH:mm:ss")

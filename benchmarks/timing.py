@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 
 def timed(label: str, home: Path, *arguments: str | Path) -> float:
@@ -29,6 +30,19 @@ def measure(label: str, command: list[str | Path], *, against_s: float | None = 
     ratio = f"{seconds / against_s:6.2f} times ours" if against_s else ""
     print(f"{label:<44}{seconds:8.1f} s{peak_gb:6.1f} GB{ratio}", flush=True)
     return seconds
+
+
+def local_spark() -> Any:
+    """For peer scripts: the cores and the heap that trafficlib has by default, on loopback."""
+    from pyspark.sql import SparkSession
+
+    options: dict[str, Any] = {
+        "spark.driver.memory": "3g",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+    }
+    return SparkSession.builder.master("local[*]").config(map=options).getOrCreate()
 
 
 def _memory_gb(pid: int) -> float:

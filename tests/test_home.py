@@ -57,6 +57,16 @@ def test_files_frames_and_spark_tasks_give_one_forecast(task, home, cli, tmp_pat
         pd.testing.assert_frame_equal(forecast, expected, atol=1e-3)
 
 
+def test_a_large_input_may_mix_numbers_and_names_as_ids(home, cli, tmp_path):
+    track = {"frame": range(30), "speed_mps": 10, "accel_mps2": 0}
+    for recording, vehicle in (1, 7), (2, "van"):
+        rows = pd.DataFrame(track).assign(recording=recording, vehicle_id=vehicle)
+        rows.to_csv(tmp_path / f"{recording}.csv", index=False)
+    options = "--home", home.settings.home, "--set=large_input_mb=1e-9"
+    cli("predict", "accel", tmp_path, "--output", tmp_path / "out.parquet", *options)
+    assert set(pd.read_parquet(tmp_path / "out.parquet")["vehicle_id"]) == {"7", "van"}
+
+
 def test_a_spark_frame_gets_a_spark_frame(home, run):
     frame, _ = home.check("flow", recent(home, "flow"))
     columns = ["station", "time", "flow_veh"]

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -81,18 +82,31 @@ class Predictor:
             names = {report.source: report.name for report in reports}
             work = partial(_forecast_shard, run.context.broadcast(self), scratch, names)
             shards = [paths for _, paths in sorted(staged.by_shard().get(CLEAN, {}).items())]
-            yield from run.stream(work, shards, "Forecasting")
+            written = run.map(work, shards, "Forecasting")
+            schema = _common([schema for _, schema in written])
+            for path, _ in written:
+                yield scratch.read_files([path]).cast(schema)
         finally:
-            system.delete_dir_contents(folder, missing_dir_ok=True)
+            with suppress(FileNotFoundError):
+                system.delete_dir(folder)
 
 
 def _forecast_shard(
     shared: Any, scratch: Draft, names: dict[int, str], paths: list[str]
-) -> pa.Table:
+) -> tuple[str, pa.Schema]:
     predictor: Predictor = shared.value
     cleaned = clean_rows(predictor.intake, CLEAN, scratch.read_files(paths), predictor.options)
     refuse_conflicts(predictor.intake, cleaned.conflicts, names)
-    return predictor.from_rows(cleaned.rows)
+    forecast = predictor.from_rows(cleaned.rows)
+    return scratch.write("forecast", 0, forecast).path, forecast.schema
+
+
+def _common(schemas: list[pa.Schema]) -> pa.Schema:
+    """Ids that are numbers in one piece and names in another are text in all."""
+    return pa.schema(
+        next((field for field in fields if field.type == pa.string()), fields[0])
+        for fields in zip(*schemas, strict=True)
+    )
 
 
 def _unpacked_mb(sources: Sequence[Source]) -> float:

@@ -131,3 +131,11 @@ def test_compose_accepts_the_file_and_publishes_on_loopback_only():
     for name, service in services.items():
         assert f"role_{service['command'][0]}()" in ROLE.read_text()
         assert name == "secrets" or service["healthcheck"]["test"][-1] == service["command"][0]
+
+
+def test_the_demo_runs_on_the_cluster(cluster):
+    before = tasks_run(cluster, "worker-1")
+    code = cluster.launch("job", ROLE, "demo", *QUICK).wait(timeout=1200)
+    assert code == 0, cluster.log("job").read_text()
+    assert tasks_run(cluster, "worker-1") > before
+    assert "Synthetic data" in fetch(cluster.address("report"), "/demo.html")
