@@ -1,4 +1,4 @@
-"""Accuracy on real data with default settings: python benchmarks/flow_accuracy.py DATA_FOLDER
+"""Accuracy on real data: python benchmarks/flow_accuracy.py DATA_FOLDER
 
 Further arguments pick cases: pems08, pems08_1h, day_first, la_2018. PEMS08 is scored from the
 written forecasts, as the literature scores it: raw targets, with only the zeros masked.
@@ -36,7 +36,8 @@ def pems08(data: Path, home: Path) -> None:
 
 def pems08_1h(data: Path, home: Path) -> None:
     ingest_pems08(data, home)
-    timed("train", home, "train", "flow", *PEMS08_SPLIT, "--set", "flow.history_days=0")
+    options = ["--model", "mlp", "--set", "flow.history_days=0", "--set", "flow.members=2"]
+    timed("train", home, "train", "flow", *PEMS08_SPLIT, *options)
     show_standard_scores(data, home, None)
 
 

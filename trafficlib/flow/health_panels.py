@@ -1,7 +1,7 @@
 """Detector health by station and day, as training and evaluation both show it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from datetime import date
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ class BadDay(NamedTuple):
     status: str
 
 
-def bad_days(stations: Sequence[str], status: Iterable[tuple[date, np.ndarray]]) -> set[BadDay]:
+def bad_days(stations: list[str], status: Iterable[tuple[date, np.ndarray]]) -> set[BadDay]:
     return {
         BadDay(day, stations[at], STATUSES[each[at]])
         for day, each in status
