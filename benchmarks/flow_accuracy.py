@@ -13,6 +13,7 @@ import pandas as pd
 from timing import timed
 
 from trafficlib.home import Home
+from trafficlib.panels import Table
 
 PEMS08_SPLIT = ["--validate-from", "2016-08-07T04:40", "--until", "2016-08-19T13:55"]
 PEMS08_TEST_FROM = 14_279
@@ -20,7 +21,12 @@ WEEK = 2016
 
 
 def ingest_pems08(data: Path, home: Path) -> None:
-    options = ["--start", "2016-07-01T00:00", "--links", data / "pems08/distance.csv"]
+    options: list[str | Path] = [
+        "--start",
+        "2016-07-01T00:00",
+        "--links",
+        data / "pems08/distance.csv",
+    ]
     timed("ingest", home, "ingest", "flow", data / "pems08/PEMS08.npz", *options)
 
 
@@ -58,8 +64,9 @@ def la_2018(data: Path, home: Path) -> None:
 def show_scores(home: Path) -> None:
     version = Home(home).load("flow").version
     evaluation = version.evaluation()
+    assert evaluation is not None
     for panel in [version.trained.panels[0], *evaluation.panels]:
-        if panel.kind == "table" and (panel.printed or panel is version.trained.panels[0]):
+        if isinstance(panel, Table) and (panel.printed or panel is version.trained.panels[0]):
             print(f"\n{panel.title}\n{pd.DataFrame(panel.rows).to_string(index=False)}")
     print(f"Served: {version.trained.served}", *evaluation.notes, sep="\n", flush=True)
 

@@ -12,6 +12,7 @@ from trafficlib.route.ragged import best_of, ranks, shares
 
 BEAM_WIDTH = 16  # paths kept for each trip
 NEGLIGIBLE = 0.01  # as a share of the chance of the trip's likeliest path
+TIE_BREAK = 1e-3  # so that the likelier path wins a tie, not the rounding errors of a batch
 LINKS_PER_STEP = 6  # the most between two junctions: dead ends and changes of rules add links
 
 
@@ -109,5 +110,6 @@ def best_paths(outlook: Outlook, top: int = 1) -> tuple[np.ndarray, np.ndarray]:
     same = np.unique(key, return_inverse=True)[1]
     rows = best_of(same, outlook.chance)
     rows = rows[outlook.junctions[rows, 0] >= 0]
-    rows = rows[best_of(trip[rows], expected[rows], top)]
-    return rows, np.bincount(same, outlook.chance)[same[rows]]
+    whole = np.bincount(same, outlook.chance)[same]
+    rows = rows[best_of(trip[rows], (expected + TIE_BREAK * whole)[rows], top)]
+    return rows, whole[rows]
