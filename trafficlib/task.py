@@ -107,6 +107,10 @@ class Intake(ABC):
     def clean(self, rows: pa.Table, settings: Settings) -> Rows:
         """Turn merged, sorted rows into the clean table. Gets one shard or, in memory, all rows."""
 
+    def traits(self, rows: pa.Table) -> dict[str, str]:
+        """For each guessed name in one file's rows, what every file under that name must share."""
+        return {}
+
     def clean_frame(self, frame: pd.DataFrame, settings: Settings) -> pa.Table | None:
         """The clean rows of a frame so tidy that reading it, a few milliseconds, can be skipped."""
         return None

@@ -89,6 +89,21 @@ def test_a_guessed_name_never_merges_two_detectors(tmp_path, home, cli):
     assert stored(home) == [*range(100, 130), *range(500, 530)]
 
 
+def test_nor_two_that_share_no_time_but_differ_in_their_lanes(tmp_path, home, cli):
+    def export(name, day, lanes):
+        rows = [[f"3/{day}/2018 0:{at:02}", "50", lanes] for at in range(0, 60, 5)]
+        header = ["5 Minutes", "Flow (Veh/5 Minutes)", "# Lane Points"]
+        return write(tmp_path / "in" / name, rows, header=header)
+
+    cli("ingest", "flow", export("1.csv", 20, "4"), export("2.csv", 21, "4"), "--home", home)
+    other = export("3.csv", 22, "1")
+    for command in ["check", "flow", other.parent], ["ingest", "flow", other]:
+        error = cli(*command, "--home", home, code=2).err
+        assert "3.csv names no station and has a lane count of 1" in error
+        assert "--station" in error
+    assert len(stored(home)) == 24
+
+
 def test_rows_set_aside_are_stored_and_a_refusal_changes_nothing(tmp_path, home, cli):
     rows = flow_rows()
     rows[4][2] = "1o4"

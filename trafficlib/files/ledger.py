@@ -18,6 +18,7 @@ class FileReport(BaseModel):
     format: str = ""
     read: int = 0
     aside: dict[str, Aside] = {}  # by reason
+    traits: dict[str, str] = {}  # by guessed name
     skipped: str | None = None  # why it was passed over
     refused: str | None = None  # why it stops the ingest
 
@@ -35,6 +36,7 @@ class FileReport(BaseModel):
         self.format = self.format or other.format
         self.skipped = self.skipped or other.skipped
         self.refused = self.refused or other.refused
+        self.traits = other.traits | self.traits
         self.read += other.read
         for reason, aside in other.aside.items():
             self.add_aside(reason, aside)

@@ -57,7 +57,10 @@ def read_file(
             aside = _from_source(rows.aside or ASIDE.empty_table(), report.source).cast(ASIDE)
             report.read += len(kept) + len(aside)
             count_aside(aside, {report.source: report})
-            yield table, Rows(_conform(kept, intake.schema) if table == CLEAN else kept, aside)
+            if table == CLEAN:
+                kept = _conform(kept, intake.schema)
+                report.traits = report.traits or intake.traits(kept)
+            yield table, Rows(kept, aside)
     except InputError as error:
         named = source.name in str(error)
         report.refused = str(error) if named else f"{source.name}: {error}"
@@ -130,6 +133,24 @@ def refuse_conflicts(
         )
 
 
+def refuse_namesakes(
+    intake: Intake, new: Sequence[FileReport], stored: Sequence[FileReport] = ()
+) -> None:
+    """Files under one guessed name may share no key, and still plainly be of different things."""
+    known = {name: file for file in stored for name in file.traits}
+    refused = {}
+    for file in new:
+        for name, trait in file.traits.items():
+            other = known.setdefault(name, file)
+            if other.traits[name] != trait:
+                refused[file.name] = (
+                    f"{file.name} names no {intake.guessed[0]} and has {trait}, but {other.name} "
+                    f"has {other.traits[name]} under the same guessed name. {intake.guessed[1]}."
+                )
+    if refused:
+        raise RefusedFiles(refused)
+
+
 def read_clean(
     intake: Intake, sources: Sequence[Source], options: ReadOptions
 ) -> tuple[pa.Table, pa.Table, Intaken]:
@@ -141,6 +162,7 @@ def read_clean(
         for piece in read_file(intake, source, options, report)
     ]
     check_reports(intake, reports)
+    refuse_namesakes(intake, reports)
     main = [rows.kept for table, rows in pieces if table == CLEAN] or [empty_rows(intake)]
     cleaned = clean_rows(intake, CLEAN, pa.concat_tables(main), options)
     refuse_conflicts(intake, cleaned.conflicts, {report.source: report.name for report in reports})

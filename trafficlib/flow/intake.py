@@ -43,6 +43,12 @@ class FlowIntake(Intake):
         """Each row was checked as it was read. Health needs history, so it is judged later."""
         return Rows(rows)
 
+    def traits(self, rows: pa.Table) -> dict[str, str]:
+        lanes = pc.mode(rows["lanes"])
+        if not len(lanes) or not pc.any(rows["guessed"]).as_py():
+            return {}
+        return {rows["station"][0].as_py(): f"a lane count of {lanes[0]['mode'].as_py():g}"}
+
     def notes(self, clean: pa.Table) -> dict[str, int]:
         observed = clean["observed_share"]
         partly = pc.and_(pc.greater(observed, 0), pc.less(observed, 1))

@@ -17,6 +17,7 @@ from trafficlib.files.read import (
     describe_counts,
     read_file,
     refuse_conflicts,
+    refuse_namesakes,
 )
 from trafficlib.runtime.run import Run
 from trafficlib.store.lake import Batch, Catalog, Draft, Lake, Manifest, Part, changing
@@ -68,6 +69,8 @@ def ingest(
         manifest.batches.append(batch)
         if unread:
             staged = stage_files(run, draft, intake, unread, options, intake.shard_of)
+            earlier = [file for each in manifest.live_batches()[:-1] for file in each.files]
+            refuse_namesakes(intake, batch.files, [] if options.replace else earlier)
             batch.rows, batch.aside = staged.by_shard(), staged.aside
             shards = _rebuild(run, draft, manifest, intake, batch, options)
         has_news = batch.kept > 0

@@ -102,7 +102,7 @@ def _report(
         )
     scored = int(by_station.sum())
     first, last = (show_time(time_of(step), zone) for step in (steps[0], steps[-1]))
-    notes = [f"Stations scored from {first} to {last}: {np.count_nonzero(by_station):,}."]
+    notes = [f"Scored from {first} to {last}, at {np.count_nonzero(by_station):,} of the stations."]
     notes += [
         f"Left out {count:,} forecasts: {why}." for why, count in total.unscored.items() if count
     ]
