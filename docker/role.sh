@@ -9,7 +9,7 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 : "${DATA:=/data}" "${SECRETS:=/secrets}" "${SCRATCH:=/tmp/trafficlib}"
 : "${ADDRESS:=$(hostname -i | cut -d' ' -f1)}" # what this role listens on
-: "${MASTER:=master:7077}" "${UI_PORT:=8080}"
+: "${MASTER_ADDRESS:=master:7077}" "${UI_PORT:=8080}"
 : "${H2O_NODES:=h2o-1:54321 h2o-2:54321}" "${H2O_PORT:=54321}" "${H2O_MEMORY:=3g}"
 : "${MLFLOW:=mlflow:5000}" "${MLFLOW_ENV:=/opt/mlflow}" "${REPORT_PORT:=8000}"
 : "${CRONTAB:=$root/conf/crontab}"
@@ -42,12 +42,12 @@ role_secrets() {
 
 role_master() {
     exec spark-class org.apache.spark.deploy.master.Master \
-        --host "${MASTER%:*}" --port "${MASTER#*:}" --webui-port "$UI_PORT"
+        --host "${MASTER_ADDRESS%:*}" --port "${MASTER_ADDRESS#*:}" --webui-port "$UI_PORT"
 }
 
 role_worker() {
     exec spark-class org.apache.spark.deploy.worker.Worker \
-        --host "$ADDRESS" --webui-port "$UI_PORT" --work-dir "$SCRATCH/work" "spark://$MASTER"
+        --host "$ADDRESS" --webui-port "$UI_PORT" --work-dir "$SCRATCH/work" "spark://$MASTER_ADDRESS"
 }
 
 h2o_is_whole() {
@@ -112,12 +112,12 @@ role_scheduler() {
 }
 
 role_submit() {
-    exec spark-submit --master "spark://$MASTER" --conf "spark.driver.host=$ADDRESS" \
+    exec spark-submit --master "spark://$MASTER_ADDRESS" --conf "spark.driver.host=$ADDRESS" \
         "$root/jobs/$1.py" "${@:2}"
 }
 
 role_demo() {
-    exec trafficlib demo --home "$DATA/demo" --set "spark.master=spark://$MASTER" \
+    exec trafficlib demo --home "$DATA/demo" --set "spark.master=spark://$MASTER_ADDRESS" \
         --set "spark.conf.spark.driver.host=$ADDRESS" "$@"
 }
 

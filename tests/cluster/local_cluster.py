@@ -73,7 +73,7 @@ class Cluster:
             "ADDRESS": "127.0.0.1",
             "DATA": str(folder / "data"),
             "SECRETS": str(folder / "secrets"),
-            "MASTER": self.address("master"),
+            "MASTER_ADDRESS": self.address("master"),
             "MLFLOW": self.address("mlflow"),
             "MLFLOW_ENV": str(ROOT / ".venv" / "mlflow"),
             "H2O_NODES": f"{self.address('h2o-1')} {self.address('h2o-2')}",

@@ -35,8 +35,7 @@ def store(cluster, tmp_path):
             patch.setenv(name, value)
         patch.setattr(cluster, "environment", cluster.environment | access)
         cluster.launch(
-            *("s3", "env", "-u", "MASTER"),  # which it would take for an option of its own
-            *("weed", "server", "-s3", f"-dir={tmp_path}", "-ip=127.0.0.1"),
+            *("s3", "weed", "server", "-s3", f"-dir={tmp_path}", "-ip=127.0.0.1"),
             *("-s3.port.iceberg=0", "-master.volumeSizeLimitMB=64", "-volume.minFreeSpace=0"),
             *(f"-{name}={port}" for name, port in ports.items()),
         )
