@@ -17,7 +17,7 @@ from timing import measure, timed
 
 PEERS = Path(__file__).with_name("district_peers.py")
 COPIES = 6
-DAYS = 15  # 10 million rows
+DAYS = 20  # 14 million rows, or 2 GB of text
 SMALL_FILES = 10_000
 PLAIN = csv.WriteOptions(include_header=False, quoting_style="none")
 

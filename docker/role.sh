@@ -79,7 +79,7 @@ role_h2o() {
         sleep 2
     done
     while kill -0 "$h2o" && ((misses < 4)); do
-        sleep 10 &
+        sleep 5 &
         wait $!
         if h2o_is_whole; then misses=0; else misses=$((misses + 1)); fi
     done

@@ -6,6 +6,7 @@ import io
 import os
 import secrets
 import tempfile
+import threading
 import time
 import warnings
 from pathlib import Path
@@ -17,7 +18,7 @@ from trafficlib.config import H2OSettings
 from trafficlib.errors import InputError
 from trafficlib.runtime.spark import open_packages
 
-PATIENCE_S = 20
+PATIENCE_S = 10
 USER = "trafficlib"
 PASSWORD_FILE_VARIABLE = "TRAFFICLIB_H2O_PASSWORD_FILE"
 
@@ -52,6 +53,8 @@ def start_h2o(spark: SparkSession, settings: H2OSettings, log_folder: Path) -> A
         context = H2OContext.getOrCreate(conf)
     h2o.no_progress()
     h2o.job.H2OJob._query_job_status_safe = _job_status
+    if settings.backend == "external":
+        threading.Thread(target=_hang_up_if_broken, args=(context,), daemon=True).start()
     return context
 
 
@@ -68,6 +71,17 @@ def disconnect_h2o() -> None:
 def realm_line(password: str) -> str:
     """A line of Jetty's password file. MD5 is all it offers; the password is long and random."""
     return f"{USER}: MD5:{hashlib.md5(password.encode()).hexdigest()}\n"
+
+
+def _hang_up_if_broken(context: Any) -> None:
+    """A cloud waits for ever for a lost node. Stopping the proxy fails the requests that wait."""
+    import h2o
+
+    with contextlib.suppress(Exception):  # the connection has ended, and so does the watch
+        while h2o.api("GET /3/Cloud")["cloud_healthy"]:
+            time.sleep(3)
+        # As its Python `stop` does, less the request that would hang. Spark and the JVM go on.
+        getattr(context._jhc, "ai$h2o$sparkling$H2OContext$$stop")(False, False, False)
 
 
 def _job_status(job: Any) -> Any:
