@@ -192,13 +192,17 @@ def _recognise_text(
     with _open_text(source, text) as stream:
         lines = stream.read(MAX_LINE_CHARACTERS).removeprefix("\ufeff").split("\n", HEAD_LINES)
     lines = lines[:HEAD_LINES]
-    tops = {separator: _cells(lines[:MAX_TITLE_LINES], separator) for separator in SEPARATORS}
+    candidates = [
+        (separator, start, row, _names(row, settings))
+        for separator in SEPARATORS
+        for start, row in enumerate(_cells(lines[:MAX_TITLE_LINES], separator))
+        if len(row) > 1
+    ]
     for layout in sorted(formats, key=lambda layout: not layout.header):
-        for separator, top in tops.items():
-            for start, row in enumerate(top):
-                if len(row) > 1 and layout.matches(_names(row, settings) if layout.header else row):
-                    head = _cells(lines, separator)
-                    return [TextSheet(source, layout, settings, head, start, separator, text)]
+        for separator, start, row, names in candidates:
+            if layout.matches(names if layout.header else row):
+                head = _cells(lines, separator)
+                return [TextSheet(source, layout, settings, head, start, separator, text)]
     return []
 
 
