@@ -15,16 +15,16 @@ import pandas as pd
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from trafficlib.accel.examples import prepare
-from trafficlib.accel.fit import Progress, fit_network
+from trafficlib.accel.evaluation.panels import SPANS
 from trafficlib.accel.frames import HISTORY, HORIZON
-from trafficlib.accel.jobs import Job
-from trafficlib.accel.network import Kind
-from trafficlib.accel.results import SPANS
+from trafficlib.accel.inputs.tracks import Tracks
+from trafficlib.accel.inputs.windows import Windows, for_scoring
+from trafficlib.accel.models.network import Kind
 from trafficlib.accel.settings import AccelSettings
 from trafficlib.accel.split import Part, part_of
-from trafficlib.accel.tracks import Tracks
-from trafficlib.accel.windows import Windows, for_scoring
+from trafficlib.accel.training.examples import prepare
+from trafficlib.accel.training.fit import Progress, fit_network
+from trafficlib.accel.training.jobs import Job
 from trafficlib.config import load_settings
 from trafficlib.files.find import find_sources
 from trafficlib.files.read import read_clean

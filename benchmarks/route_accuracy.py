@@ -14,12 +14,12 @@ import pandas as pd
 from trafficlib.home import Home
 from trafficlib.panels import Chart, Panel, Table
 from trafficlib.route.city import City, open_arrays, open_habits, open_model
+from trafficlib.route.evaluation.exam import Exam, choose_moments
 from trafficlib.route.forecaster import lake_end_s
 from trafficlib.route.models.baselines import Naive
 from trafficlib.route.traffic.load import SLOT_S
 from trafficlib.route.traffic.moment import Traffic
 from trafficlib.route.traffic.speeds import drives_of
-from trafficlib.route.training.exam import Exam, choose_moments
 from trafficlib.store.lake import open_lake
 from trafficlib.store.versions import Version
 

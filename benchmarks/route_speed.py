@@ -19,11 +19,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from timing import measure, timed
 
+from trafficlib.arrays import spans
 from trafficlib.home import Home
 from trafficlib.route.clean import ORDER, trip_starts
 from trafficlib.route.forecaster import lake_end_s
 from trafficlib.route.pipeline import PIPELINE
-from trafficlib.route.ragged import spans
 from trafficlib.store.lake import Lake, open_lake
 
 PEER = Path(__file__).with_name("route_peer.py")

@@ -1,27 +1,28 @@
 """Forecasts from a stored model: in this process, or in Spark tasks if the input is large."""
 
-import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
 from trafficlib.errors import InputError
-from trafficlib.files.find import Source, file_system
-from trafficlib.files.ledger import FileReport, Intaken
+from trafficlib.files.find import Source, unpacked_mb
+from trafficlib.files.ledger import FileReport, Intaken, blank_reports
 from trafficlib.files.output import in_zone
-from trafficlib.files.read import CLEAN, clean_rows, read_clean, refuse_conflicts
+from trafficlib.files.read import CLEAN, clean_rows, read_clean
+from trafficlib.files.refusals import refuse_conflicts, refuse_namesakes
 from trafficlib.runtime.run import Run
-from trafficlib.store.lake import Catalog, Draft, Lake, open_lake
+from trafficlib.store.lake import Draft, Lake, open_lake, scratch_lake
 from trafficlib.store.staging import stage_files
 from trafficlib.store.versions import Version
 from trafficlib.task import Forecaster, Intake, ReadOptions, intake_of, pipeline_of
 
+if TYPE_CHECKING:
+    from pyspark import Broadcast
+
 STEPS = 4
-PACKING = 6  # about how much larger a packed traffic file is once unpacked
 
 
 @dataclass(frozen=True)
@@ -64,41 +65,51 @@ class Predictor:
         if not sources:
             self.lake.require_data()
             return iter([self.from_rows(None)]), Intaken()
-        if _unpacked_mb(sources) >= run.settings.large_input_mb:
-            files = [FileReport(source=at, name=source.name) for at, source in enumerate(sources)]
-            return self._in_spark(run, sources, files), Intaken(files=files)
+        if unpacked_mb(sources) >= run.settings.large_input_mb:
+            account = Intaken(files=blank_reports(sources))
+            return self._in_spark(run, sources, account.files), account
         rows, _, account = read_clean(self.intake, sources, self.options)
         return iter([self.from_rows(rows)]), account
 
     def _in_spark(
         self, run: Run, sources: Sequence[Source], reports: list[FileReport]
     ) -> Iterator[pa.Table]:
-        scratch = Draft(self.lake.task, f"{self.lake.root}.scratch/{uuid.uuid4().hex}", Catalog())
-        system, folder = file_system(scratch.root)
-        try:
-            files = list(zip(sources, reports, strict=True))
-            shard_of = self.intake.forecast_shard_of
-            staged = stage_files(run, scratch, self.intake, files, self.options, shard_of)
-            names = {report.source: report.name for report in reports}
-            work = partial(_forecast_shard, run.context.broadcast(self), scratch, names)
+        files = list(zip(sources, reports, strict=True))
+        names = {report.source: report.name for report in reports}
+        with scratch_lake(self.lake.task, self.lake.root) as scratch, run.sharing(self) as shared:
+            staged = stage_files(
+                run, scratch, self.intake, files, self.options, partial(_shard_of, shared)
+            )
+            refuse_namesakes(self.intake, reports)
             shards = [paths for _, paths in sorted(staged.by_shard().get(CLEAN, {}).items())]
-            written = run.map(work, shards, "Forecasting")
-            schema = _common([schema for _, schema in written])
-            for path, _ in written:
-                yield scratch.read_files([path]).cast(schema)
-        finally:
-            with suppress(FileNotFoundError):
-                system.delete_dir(folder)
+            if not shards:  # side tables alone
+                yield self.from_rows(read_clean(self.intake, sources, self.options)[0])
+            written = run.map(partial(_forecast, shared, scratch, names), shards, "Forecasting")
+            for report in (report for each in written for report in each.reports):
+                reports[report.source].absorb(report)
+            schema = _common([each.schema for each in written])
+            for each in written:
+                yield from (piece.cast(schema) for piece in scratch.stream(each.path))
 
 
-def _forecast_shard(
-    shared: Any, scratch: Draft, names: dict[int, str], paths: list[str]
-) -> tuple[str, pa.Schema]:
-    predictor: Predictor = shared.value
+class _Written(NamedTuple):
+    path: str
+    schema: pa.Schema
+    reports: list[FileReport]  # of the rows that cleaning set aside
+
+
+def _shard_of(shared: "Broadcast[Predictor]", rows: pa.Table) -> pa.Array:
+    return shared.value.forecaster.shard_of(rows)
+
+
+def _forecast(
+    shared: "Broadcast[Predictor]", scratch: Draft, names: dict[int, str], paths: list[str]
+) -> _Written:
+    predictor = shared.value
     cleaned = clean_rows(predictor.intake, CLEAN, scratch.read_files(paths), predictor.options)
     refuse_conflicts(predictor.intake, cleaned.conflicts, names)
     forecast = predictor.from_rows(cleaned.rows)
-    return scratch.write("forecast", 0, forecast).path, forecast.schema
+    return _Written(scratch.write("forecast", 0, forecast).path, forecast.schema, cleaned.reports())
 
 
 def _common(schemas: list[pa.Schema]) -> pa.Schema:
@@ -107,11 +118,3 @@ def _common(schemas: list[pa.Schema]) -> pa.Schema:
         next((field for field in fields if field.type == pa.string()), fields[0])
         for fields in zip(*schemas, strict=True)
     )
-
-
-def _unpacked_mb(sources: Sequence[Source]) -> float:
-    text = (".csv", ".txt", ".tsv")
-    sizes = (
-        source.size * (1 if source.path.lower().endswith(text) else PACKING) for source in sources
-    )
-    return sum(sizes) / 1e6

@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 import os
-import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
-import pyarrow as pa
 
 from trafficlib import training
+from trafficlib.checking import check
 from trafficlib.config import load_settings
-from trafficlib.files.find import Source, find_sources
+from trafficlib.dataframes import as_sources, like
 from trafficlib.files.ledger import Intaken
-from trafficlib.files.output import check_output, in_zone, writing
-from trafficlib.files.read import read_clean
+from trafficlib.files.output import check_output, writing
 from trafficlib.forecasting import STEPS, Predictor
 from trafficlib.runtime.run import Run, shut_down
 from trafficlib.store import ingest, listings
-from trafficlib.store.lake import Batch, open_lake
+from trafficlib.store.lake import open_lake
+from trafficlib.store.manifest import Batch
 from trafficlib.store.registry import Registry
 from trafficlib.store.versions import Version
 from trafficlib.task import Evaluation, ReadOptions, intake_of
@@ -56,9 +54,9 @@ class Model:
             rows = predictor.intake.clean_frame(data, run.settings)
             if rows is not None:
                 return predictor.from_rows(rows).to_pandas()
-        with _sources(run, data) as sources:
+        with as_sources(run, data) as sources:
             pieces, _ = predictor.from_files(run, sources)
-            return _like(run, data, pieces)
+            return like(run, data, pieces)
 
 
 class Home:
@@ -94,13 +92,9 @@ class Home:
         self, task: str, data: Data, *, station: str | None = None, start: str | None = None
     ) -> tuple[pd.DataFrame | SparkFrame, Intaken]:
         """The clean rows, and the account of each file. Nothing is stored."""
-        intake = intake_of(task)
-        with _sources(self._run, data) as sources:
-            rows, _, account = read_clean(
-                intake, sources, ReadOptions(self.settings, station, start)
-            )
-        zone = intake.zone(self.settings, open_lake(self.settings, task), rows)
-        return _like(self._run, data, [in_zone(rows, zone)]), account
+        intake, options = intake_of(task), ReadOptions(self.settings, station, start)
+        with as_sources(self._run, data) as sources, check(intake, sources, options) as checked:
+            return like(self._run, data, checked.pieces), checked.account
 
     def ingest(
         self,
@@ -114,9 +108,9 @@ class Home:
         replace: bool = False,
     ) -> Batch:
         """Clean data into the lake. The batch's `id` is 0 if there was nothing new."""
-        files = (str(path) if path else None for path in (links, roads))
-        options = ReadOptions(self.settings, station, start, next(files), next(files), replace)
-        with _sources(self._run, data) as sources:
+        links, roads = (str(path) if path else None for path in (links, roads))
+        options = ReadOptions(self.settings, station, start, links, roads, replace)
+        with as_sources(self._run, data) as sources:
             return ingest.ingest(self._run, intake_of(task), sources, options)
 
     def table(self, task: str) -> SparkFrame:
@@ -166,7 +160,7 @@ class Home:
     def congestion(self, data: Data | None = None, *, at: Time = None) -> pd.DataFrame:
         from trafficlib import roads
 
-        with _sources(self._run, data) as sources:
+        with as_sources(self._run, data) as sources:
             return roads.congestion(self.settings, sources, at).to_pandas()
 
     def recommend(
@@ -203,40 +197,3 @@ class Home:
         from trafficlib.nightly.night import run_nightly
 
         return run_nightly(self._run)
-
-
-@contextmanager
-def _sources(run: Run, data: Any) -> Iterator[list[Source]]:
-    """A DataFrame is read as Parquet, so that it is checked and cleaned exactly as a file is."""
-    if isinstance(data, pd.DataFrame):
-        yield [Source.of_table(pa.Table.from_pandas(data.rename(columns=str)))]
-    elif _is_spark(data):
-        with _scratch(run) as folder:
-            data.write.mode("overwrite").parquet(f"file://{folder}")
-            yield [file for file in find_sources([folder]) if file.path.endswith(".parquet")]
-    else:
-        single = isinstance(data, str | os.PathLike)
-        yield find_sources([] if data is None else [data] if single else data)
-
-
-def _like(run: Run, data: Any, pieces: Iterable[pa.Table]) -> pd.DataFrame | SparkFrame:
-    """The pieces as the kind of DataFrame that the caller gave."""
-    if not _is_spark(data):
-        return pa.concat_tables(pieces).to_pandas()
-    with _scratch(run) as folder:
-        with writing(folder / "rows.parquet") as sink:
-            for piece in pieces:
-                sink(piece)
-        return data.sparkSession.read.parquet(f"file://{folder}").localCheckpoint()
-
-
-@contextmanager
-def _scratch(run: Run) -> Iterator[Path]:
-    """In the home, where Spark's executors can reach it."""
-    run.settings.home.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="frame-", dir=run.settings.home) as folder:
-        yield Path(folder)
-
-
-def _is_spark(data: Any) -> bool:
-    return type(data).__module__.startswith("pyspark.")

@@ -1,7 +1,7 @@
 """Results as plain data, which the terminal and the report each draw in their own way."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Annotated, Literal, NamedTuple
 
@@ -78,6 +78,15 @@ def columns_of(rows: Sequence[Mapping[str, object]]) -> list[Column]:
         is_numeric = any(type(value) in (int, float) for value in values)
         columns.append(Column(name, is_numeric, [_text(value, decimals) for value in values]))
     return columns
+
+
+def rounded(value: float, digits: int = 3) -> Number:
+    """A number for a panel, in which JSON allows no NaN."""
+    return round(float(value), digits) if math.isfinite(value) else None
+
+
+def rounded_all(values: Iterable[float], digits: int = 3) -> list[Number]:
+    return [rounded(value, digits) for value in values]
 
 
 def show_number(value: float) -> str:

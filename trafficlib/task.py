@@ -1,7 +1,8 @@
 """The interface that every task offers, and all that the rest of trafficlib knows of one.
 
-`trafficlib/<task>/intake.py` holds `INTAKE`, and `trafficlib/<task>/pipeline.py` holds `PIPELINE`.
-They are apart so that reading files never waits for a model's libraries to import.
+A task's package has `INTAKE` in `intake.py`, `PIPELINE` in `pipeline.py`, `train` in
+`training/train.py` and `evaluate` in `evaluation/evaluate.py`. Each is imported when first needed,
+so that reading files never waits for a model's libraries, nor a forecast for those of training.
 """
 
 from __future__ import annotations
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from trafficlib.files.sheet import Sheet
     from trafficlib.runtime.run import Run
     from trafficlib.store.lake import Draft, Lake
-    from trafficlib.store.registry import Version
+    from trafficlib.store.versions import Version
 
 TASKS = {"flow": "Traffic flow", "accel": "Acceleration", "route": "Taxi routes"}
 
@@ -77,7 +78,7 @@ class Intake(ABC):
 
     name: str
     formats: Sequence[Format]
-    # Columns as read; one that a format lacks is null. `time` is timestamp("us", "UTC").
+    # Columns as read; one that a format lacks is null. `time` is of the type `arrays.TIME`.
     # Rows whose boolean `guessed` column is true never replace other values without --replace.
     schema: pa.Schema
     # Rows with equal keys merge, column by column, and come out sorted by the key.
@@ -98,10 +99,6 @@ class Intake(ABC):
     def neighbours(self, shard: int) -> list[int]:
         """Shards whose rows `clean` must see too. Only the shard's own rows are then stored."""
         return []
-
-    def forecast_shard_of(self, rows: pa.Table) -> pa.Array:
-        """Splits a large `predict` input so that each part holds all that its forecasts need."""
-        return self.shard_of(rows)
 
     @abstractmethod
     def clean(self, rows: pa.Table, settings: Settings) -> Rows:
@@ -182,6 +179,9 @@ class Forecaster(Protocol):
         The lake may be empty. A series that cannot be forecast is named in a `reason` column.
         """
 
+    def shard_of(self, rows: pa.Table) -> pa.Array:
+        """Splits a large input, as read, so that each part holds all that its forecasts need."""
+
 
 class Pipeline(ABC):
     """How one task's clean rows become models, scores and forecasts."""
@@ -189,15 +189,17 @@ class Pipeline(ABC):
     models: Sequence[str]  # what `train --model` accepts
     split_by_time: bool = True
 
-    @abstractmethod
     def train(self, run: Run, lake: Lake, request: TrainRequest, folder: Path) -> Trained:
         """Fit the candidates and write all that a prediction needs into the empty `folder`."""
+        module = import_module(f"trafficlib.{lake.task}.training.train")
+        return module.train(run, lake, request, folder)
 
-    @abstractmethod
     def evaluate(
         self, run: Run, lake: Lake, version: Version, request: EvaluateRequest
     ) -> Evaluation:
         """Replay a candidate over stored data that its training did not use."""
+        module = import_module(f"trafficlib.{lake.task}.evaluation.evaluate")
+        return module.evaluate(run, lake, version, request)
 
     @abstractmethod
     def load(self, version: Version, model: str) -> Forecaster: ...

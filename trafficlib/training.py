@@ -1,5 +1,6 @@
 """Training a task's next version, and scoring a version."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime
 
@@ -35,8 +36,11 @@ def train_version(run: Run, lake: Lake, request: TrainRequest) -> Version:
     """Train and register, but do not promote."""
     registry = Registry(run.settings, lake.task)
     registry.champion()  # an unreachable or too new registry should fail now, not after training
-    with registry.new_folder() as folder:
-        trained = pipeline_of(lake.task).train(run, lake, request, folder)
+    pipeline = pipeline_of(lake.task)
+    with registry.new_folder() as folder, ThreadPoolExecutor(1) as meanwhile:
+        opened = meanwhile.submit(registry.connect)  # MLflow takes seconds to open
+        trained = pipeline.train(run, lake, request, folder)
+        opened.result()
         return registry.register(folder, trained, lake.fingerprint())
 
 

@@ -1,5 +1,6 @@
 """Factors that turn the units found in traffic files into SI."""
 
+DAY_S = 86_400
 METRES_PER_FOOT = 0.3048
 MPS_PER_MPH = 0.44704
 

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy.interpolate import Akima1DInterpolator
 
 from tests.accel.tables import clean, ngsim, own, read
-from trafficlib.accel import akima
-from trafficlib.accel.plausibility import doubts
+from trafficlib.accel.reading import akima
+from trafficlib.accel.reading.plausibility import doubts
 from trafficlib.sample.accel import recording
 
 

@@ -4,13 +4,13 @@ import pytest
 from sklearn.mixture import GaussianMixture
 
 from tests.accel.tables import clean, own
-from trafficlib.accel import features, windows
-from trafficlib.accel.encoder import raw_context
-from trafficlib.accel.mixture import CHOSEN, describe, fit_mixture, normalise
-from trafficlib.accel.roads import LOOK_S, fit_profiles, read_held_out, read_profiles
+from trafficlib.accel.inputs import features, windows
+from trafficlib.accel.inputs.encoder import raw_context
+from trafficlib.accel.inputs.mixture import CHOSEN, describe, fit_mixture, normalise
+from trafficlib.accel.inputs.roads import LOOK_S, fit_profiles, read_held_out, read_profiles
+from trafficlib.accel.inputs.tracks import Tracks
+from trafficlib.accel.inputs.windows import Input, Windows
 from trafficlib.accel.split import Part, part_of
-from trafficlib.accel.tracks import Tracks
-from trafficlib.accel.windows import Input, Windows
 from trafficlib.sample.accel import recording
 
 

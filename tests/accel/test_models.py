@@ -8,16 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.accel.tables import clean, own
-from trafficlib.accel.examples import prepare
-from trafficlib.accel.fit import Module, fit_network
 from trafficlib.accel.forecaster import travel
-from trafficlib.accel.idm import Driver, Situation, calibrate
-from trafficlib.accel.jobs import Job
+from trafficlib.accel.inputs.tracks import Tracks
+from trafficlib.accel.inputs.windows import Windows
+from trafficlib.accel.models.idm import Driver, Situation, calibrate
 from trafficlib.accel.settings import AccelSettings, MlpSettings, RecurrentSettings
 from trafficlib.accel.split import Part, part_of
-from trafficlib.accel.tracks import Tracks
-from trafficlib.accel.training import train_model
-from trafficlib.accel.windows import Windows
+from trafficlib.accel.training.candidates import train_model
+from trafficlib.accel.training.examples import prepare
+from trafficlib.accel.training.fit import Module, fit_network
+from trafficlib.accel.training.jobs import Job
 from trafficlib.errors import InputError
 
 SMALL = AccelSettings(

@@ -10,8 +10,8 @@ import pytest
 
 from tests.accel.tables import own, read
 from trafficlib import training
+from trafficlib.accel.models.storage import load_model
 from trafficlib.accel.split import Part, part_of
-from trafficlib.accel.storage import load_model
 from trafficlib.config import load_settings
 from trafficlib.files.find import find_sources
 from trafficlib.runtime.run import Run

@@ -38,7 +38,7 @@ def test_recurrent_forecasts_in_numpy_equal_those_of_torch(kind):
     network, sequences, context = Recurrent(kind, 3), torch.randn(5, 12, 1), torch.randn(5, 3)
     torch.nn.init.normal_(network.hidden.weight)
     weights = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
-    ours = recurrent.forward(kind, weights, sequences.numpy(), context.numpy())
+    ours = recurrent.forward(weights, sequences.numpy(), context.numpy())
     np.testing.assert_allclose(ours, network(sequences, context).detach(), atol=1e-5)
 
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from tests.route.towns import drive, ends, grid, links_along, matched, town
 from trafficlib.route.counts import Counts, mix
+from trafficlib.route.evaluation.exam import _calibrate_step
 from trafficlib.route.matching.matcher import BREAK
 from trafficlib.route.models.baselines import Naive, Tpmo, fit_tpmo
 from trafficlib.route.models.beam import Odds, best_paths, look_ahead
@@ -16,9 +17,8 @@ from trafficlib.route.models.dhmtp import Dhmtp, HiddenLayer
 from trafficlib.route.models.habits import Context, Habits, count_trips
 from trafficlib.route.models.paths import HISTORY, Paths
 from trafficlib.route.models.ranker import Ranker
-from trafficlib.route.models.ranker_training import Examples, Network, _train
 from trafficlib.route.network.places import nearest_names, neighbour_sets
-from trafficlib.route.training.exam import _calibrate_step
+from trafficlib.route.training.ranker import Examples, Network, _train
 
 NODES, WAYS = grid()
 ROADS = town(NODES, WAYS)

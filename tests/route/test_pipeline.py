@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 from tests.route.towns import clean_rows
 from trafficlib.config import load_settings
 from trafficlib.route.city import MODELS
-from trafficlib.route.clean import DAY_S
 from trafficlib.route.intake import INTAKE
 from trafficlib.route.matching.stored import TRIPS, stored_roads
 from trafficlib.route.pipeline import PIPELINE
@@ -21,6 +20,7 @@ from trafficlib.sample import route as sample
 from trafficlib.store.lake import open_lake
 from trafficlib.store.registry import Registry
 from trafficlib.task import TrainRequest
+from trafficlib.units import DAY_S
 
 QUICK = ["--set=route.epsilons_m=[100]", "--set=route.ranker_updates=200"]
 

@@ -28,7 +28,8 @@ from trafficlib.route.traffic.moment import Traffic
 from trafficlib.route.traffic.routing import recommend_routes
 from trafficlib.route.traffic.speeds import drives_of, fit_speeds
 from trafficlib.route.traffic.travel import journeys
-from trafficlib.store.lake import Catalog, Lake
+from trafficlib.store.lake import Lake
+from trafficlib.store.manifest import Catalog
 
 NODES, WAYS = grid(block_m=400)
 QUICK, SLOW = [21, 22, 23, 24, 25, 26], [31, 32, 33, 34, 35, 36]  # at 12 and at 4 m/s

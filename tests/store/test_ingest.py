@@ -30,8 +30,8 @@ def home(tmp_path):
 
 
 def stored(home):
-    rows = open_lake(load_settings(home), "flow").read()
-    return [] if rows is None else rows.sort_by("station")["flow_veh"].to_pylist()
+    lake = open_lake(load_settings(home), "flow")
+    return lake.read().sort_by("station")["flow_veh"].to_pylist() if lake.rows() else []
 
 
 def files_of(home):

@@ -9,23 +9,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trafficlib.accel.encoder import Inputs
-from trafficlib.accel.frames import (
-    FRAME_S,
-    HISTORY,
-    HORIZON,
-    HORIZONS_S,
-    SHORTEST_HISTORY,
-    changes,
-    rows_left,
-)
-from trafficlib.accel.model import Forecast, Model
-from trafficlib.accel.tracks import KEY, Tracks
-from trafficlib.accel.windows import Windows, pieces
+from trafficlib.accel.frames import FRAME_S, HISTORY, HORIZON, HORIZONS_S, SHORTEST_HISTORY
+from trafficlib.accel.inputs.encoder import Inputs
+from trafficlib.accel.inputs.tracks import KEY, Tracks
+from trafficlib.accel.inputs.windows import PIECE_WINDOWS, Windows
+from trafficlib.accel.models.model import Forecast, Model
+from trafficlib.accel.split import lot
+from trafficlib.arrays import changes, pieces, rows_left
 
 if TYPE_CHECKING:
     from trafficlib.store.lake import Lake
 
+FORECAST_SHARDS = 16
 # Ids that were text are stored as hashes, with the text in these columns.
 NAMES = {"recording": "recording_name", "vehicle_id": "vehicle_name"}
 
@@ -39,16 +34,21 @@ class AccelForecaster:
         """From the end of each vehicle in `rows`, or else in the lake's newest recording."""
         if rows is None:
             lake.require_data()
-            rows = lake.read_files([lake.parts()[max(lake.shards())].path])
+            rows = lake.read(shards=lake.shards()[-1:])
         left = rows_left(changes(rows["recording"].to_numpy(), rows["vehicle_id"].to_numpy()))
         tracks = Tracks.of(rows, keep=left < HISTORY)
         windows = Windows.at(tracks, np.flatnonzero(left[left < HISTORY] == 0))
         vehicles = identities(rows.filter(left == 0), named_ids(rows))
         ready = windows.lengths >= SHORTEST_HISTORY
-        groups = (np.flatnonzero(ready)[piece] for piece in pieces(ready.sum()))
+        groups = (np.flatnonzero(ready)[piece] for piece in pieces(ready.sum(), PIECE_WINDOWS))
         tables = [self._forecast(windows[group], vehicles.take(group)) for group in groups]
         tables.append(_refusals(vehicles.filter(~ready), windows.lengths[~ready]))
         return pa.concat_tables(tables, promote_options="default")
+
+    def shard_of(self, rows: pa.Table) -> pa.Array:
+        """Hundreds of short recordings would otherwise be hundreds of tasks."""
+        recording = rows["recording"].to_numpy()
+        return pa.array((FORECAST_SHARDS * lot(recording, recording)).astype(int))
 
     def _forecast(self, windows: Windows, vehicles: pa.Table) -> pa.Table:
         inputs = self.model.encoder.encode(windows)

@@ -6,18 +6,17 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from trafficlib.accel import plausibility
-from trafficlib.accel.clean import clean_tracks
-from trafficlib.accel.frames import SHORTEST_HISTORY, changes, rows_left
-from trafficlib.accel.read import FORMATS
-from trafficlib.accel.split import lot
+from trafficlib.accel.frames import SHORTEST_HISTORY
+from trafficlib.accel.reading import plausibility
+from trafficlib.accel.reading.clean import clean_tracks
+from trafficlib.accel.reading.read import FORMATS
+from trafficlib.arrays import TIME, changes, rows_left
 from trafficlib.task import Intake, Rows
 
 if TYPE_CHECKING:
     from trafficlib.config import Settings
     from trafficlib.store.lake import Lake
 
-FORECAST_SHARDS = 16
 COMPARED_SHARDS = 4  # of the stored ones, the newest
 COMPARED_ROWS = 200_000  # of each
 
@@ -33,7 +32,7 @@ class AccelIntake(Intake):
             "recording": pa.int64(),
             "vehicle_id": pa.int64(),
             "frame": pa.int64(),
-            "time": pa.timestamp("us", "UTC"),
+            "time": TIME,
             "speed_mps": pa.float64(),
             "accel_mps2": pa.float64(),
             "spacing_m": pa.float64(),
@@ -50,11 +49,6 @@ class AccelIntake(Intake):
 
     def shard_of(self, rows: pa.Table) -> pa.Array:
         return rows["recording"].combine_chunks()
-
-    def forecast_shard_of(self, rows: pa.Table) -> pa.Array:
-        """Hundreds of short recordings would otherwise be hundreds of tasks."""
-        recording = rows["recording"].to_numpy()
-        return pa.array((FORECAST_SHARDS * lot(recording, recording)).astype(int))
 
     def clean(self, rows: pa.Table, settings: Settings) -> Rows:
         return Rows(clean_tracks(rows))
@@ -83,16 +77,16 @@ class AccelIntake(Intake):
         newest = (
             before.read(shards=[n], columns=columns) for n in before.shards()[-COMPARED_SHARDS:]
         )
-        stored = pa.concat_tables(rows[:COMPARED_ROWS] for rows in newest if rows is not None)
+        stored = pa.concat_tables(rows[:COMPARED_ROWS] for rows in newest)
         doubts = []
         for shard in shards:
-            old, new = (lake.read(shards=[shard], columns=columns) for lake in (before, after))
-            if old is not None and new is not None:
+            new = after.read(shards=[shard], columns=columns)
+            if shard in before.parts():
+                old = before.read(shards=[shard], columns=columns)
                 new = new.join(old, columns, join_type="left anti")
                 new = new.sort_by([(name, "ascending") for name in self.key])
-            if new is not None:
-                found = plausibility.doubts(stored, new)
-                doubts += [f"In recording {shard}, {doubt}" for doubt in found]
+            found = plausibility.doubts(stored, new)
+            doubts += [f"In recording {shard}, {doubt}" for doubt in found]
         return doubts[:5]
 
     def zone(self, settings: Settings, lake: Lake, rows: pa.Table | None = None) -> str:

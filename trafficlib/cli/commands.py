@@ -64,19 +64,18 @@ def check(
     pairs: Pairs = None,
 ) -> None:
     """Read and clean files, and say what was made of them. Nothing is stored."""
+    from trafficlib import checking
     from trafficlib.cli import show
-    from trafficlib.files.output import in_zone, write_table
-    from trafficlib.files.read import read_clean
-    from trafficlib.store.lake import open_lake
+    from trafficlib.files.output import write_table
     from trafficlib.task import ReadOptions, intake_of
 
-    settings, intake = start_run(home, config, pairs).settings, intake_of(task)
-    sources = _sources(task, paths, output, set_aside)
-    rows, aside, account = read_clean(intake, sources, ReadOptions(settings, station, start))
-    show.account(account)
-    if set_aside:
-        write_table(set_aside, aside)
-    _deliver([in_zone(rows, intake.zone(settings, open_lake(settings, task), rows))], output)
+    options = ReadOptions(start_run(home, config, pairs).settings, station, start)
+    intake, sources = intake_of(task), _sources(task, paths, output, set_aside)
+    with checking.check(intake, sources, options) as checked:
+        show.account(checked.account)
+        if set_aside:
+            write_table(set_aside, checked.aside)
+        _deliver(checked.pieces, output)
 
 
 @app.command()
@@ -148,10 +147,10 @@ def evaluate(
 
     from trafficlib import training
     from trafficlib.cli import show
-    from trafficlib.files.output import writing
+    from trafficlib.files.output import check_output, writing
 
     run = start_run(home, config, pairs)
-    _sources(task, [], output)
+    check_output(output, on_a_map=task == "route")
     with writing(output) if output else nullcontext() as sink:
         version, result = training.evaluate(run, task, model, since, sink)
     show.evaluation(version, version.candidate(model), result)
@@ -216,8 +215,9 @@ def recommend(
 ) -> None:
     """The fastest legal route, and up to two alternatives."""
     from trafficlib import roads
+    from trafficlib.files.output import check_output
 
-    _sources("route", [], output)
+    check_output(output, on_a_map=True)
     settings = start_run(home, config, pairs).settings
     _deliver([roads.recommend(settings, origin, destination, at)], output)
 

@@ -88,6 +88,7 @@ def show_batch(
     """One batch's account. --output writes the file, line and reason of each row set aside."""
     from trafficlib.cli import show
     from trafficlib.files.output import check_output, write_table
+    from trafficlib.store.lake import open_lake
     from trafficlib.store.listings import find_batch, rows_set_aside
 
     check_output(output)
@@ -95,7 +96,7 @@ def show_batch(
     task, found = find_batch(settings, batch)
     show.account(found)
     if output:
-        write_table(output, rows_set_aside(settings, task, found))
+        write_table(output, rows_set_aside(open_lake(settings, task), found))
 
 
 @batches.command()

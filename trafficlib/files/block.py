@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from trafficlib.files.sheet import Sheet
 
 Column = str | int  # a header's plain name, or a position counted from 0
-TIME = pa.timestamp("us", "UTC")
 ASIDE = pa.schema({"source": pa.int32(), "line": pa.int64(), "reason": pa.string()})
 
 

@@ -20,6 +20,7 @@ from trafficlib.errors import InputError
 
 # Traffic files pack about tenfold. Far beyond that lies only a mistake or a bomb.
 MAX_PACKING_RATIO = 200
+PACKING = 6  # a low guess of that ratio, for workbooks and Parquet too
 ALWAYS_UNPACKED_BYTES = 256 << 20
 MAX_IN_MEMORY_BYTES = 2 << 30  # workbooks and arrays cannot be read a piece at a time
 
@@ -113,10 +114,7 @@ class Source:
         """Of the stored bytes, so that a large packed file need not be unpacked for it."""
         with self.open() as stream:
             stored: Any = stream.fileobj if isinstance(stream, gzip.GzipFile) else stream
-            digest = hashlib.sha256()
-            while piece := stored.read(4 << 20):
-                digest.update(piece)
-        return digest.hexdigest()
+            return hashlib.file_digest(stored, "sha256").hexdigest()
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.name} {problem}")
@@ -131,6 +129,14 @@ def find_sources(paths: Sequence[str | Path]) -> list[Source]:
             raise InputError(f"No file found at {path}. Give a file, a folder or a glob.")
         sources |= {source.name: source for file in files for source in _members(file)}
     return list(sources.values())
+
+
+def unpacked_mb(sources: Sequence[Source]) -> float:
+    text = (".csv", ".txt", ".tsv")
+    sizes = (
+        source.size * (1 if source.path.lower().endswith(text) else PACKING) for source in sources
+    )
+    return sum(sizes) / 1e6
 
 
 def find_files(location: str) -> list[Source]:

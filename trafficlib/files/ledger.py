@@ -1,9 +1,11 @@
 """The account of each file: rows read equal rows kept plus rows set aside."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pydantic import BaseModel
+
+from trafficlib.files.find import Source
 
 
 class Aside(BaseModel):
@@ -59,6 +61,10 @@ class Intaken(BaseModel):
 
     def aside_by_reason(self) -> Counter[str]:
         return total({why: aside.rows for why, aside in file.aside.items()} for file in self.files)
+
+
+def blank_reports(sources: Sequence[Source]) -> list[FileReport]:
+    return [FileReport(source=at, name=source.name) for at, source in enumerate(sources)]
 
 
 def total(counts: Iterable[dict[str, int]]) -> Counter[str]:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trafficlib.arrays import changes, latest
 from trafficlib.files.block import ASIDE, set_aside
 
 REPEAT = "repeats another row"
@@ -26,7 +27,7 @@ def merge(rows: pa.Table, key: Sequence[str]) -> Merged:
     """Within a file the first row wins. Across files the later wins, in the columns that it has."""
     codes = [_sortable(rows[name]) for name in key]
     order = np.lexsort(codes[::-1])
-    first = ~_same_as_previous([code[order] for code in codes])
+    first = changes(*(code[order] for code in codes))
     if first.all():
         none = rows.slice(0, 0)
         return Merged(rows.take(order), ASIDE.empty_table(), none, none)
@@ -34,17 +35,16 @@ def merge(rows: pa.Table, key: Sequence[str]) -> Merged:
     rows = rows.take(order).combine_chunks()
     values = [name for name in rows.column_names if name not in (*key, *ORIGIN)]
     source = rows["source"].to_numpy()
-    doubled = ~first & _same_as_previous([source])
+    doubled = ~first & ~changes(source)
 
-    positions = np.arange(len(rows))
-    start = np.maximum.accumulate(np.where(first, positions, 0))
+    start = latest(first)
     last = np.flatnonzero(np.r_[first[1:], True])
     adds, replaced = first.copy(), np.full(len(rows), -1)
     merged = {}
     for name in values:
         given = rows[name].is_valid().to_numpy()
         # For each row, the latest row of its key so far that gave this column.
-        holder = np.maximum.accumulate(np.where(given & ~doubled, positions, -1))
+        holder = latest(given & ~doubled)
         holder[holder < start] = -1
         before = np.where(first, -1, np.roll(holder, 1))
         adds |= given & (before < 0)
@@ -54,8 +54,8 @@ def merge(rows: pa.Table, key: Sequence[str]) -> Merged:
         merged[name] = rows[name].take(pa.array(holder[last], mask=holder[last] < 0))
 
     has_say = adds | (replaced >= 0)
-    latest = np.maximum.accumulate(np.where(has_say & ~doubled, positions, 0))[last]
-    columns = {name: merged.get(name, rows[name].take(latest)) for name in rows.column_names}
+    decisive = latest(has_say & ~doubled)[last]
+    columns = {name: merged.get(name, rows[name].take(decisive)) for name in rows.column_names}
     contradictions = rows.filter(doubled & has_say)
     aside = [set_aside(rows.filter(~has_say), REPEAT), set_aside(contradictions, CONTRADICTION)]
     corrects = (replaced >= 0) & ~doubled
@@ -71,12 +71,6 @@ def _sortable(column: pa.ChunkedArray) -> np.ndarray:
         coded = column.combine_chunks().dictionary_encode(null_encoding="encode")
         return pc.rank(coded.dictionary).to_numpy().astype(np.int32)[coded.indices.to_numpy()]
     return column.to_numpy()
-
-
-def _same_as_previous(columns: list[np.ndarray]) -> np.ndarray:
-    same = np.zeros(len(columns[0]), bool)
-    same[1:] = np.logical_and.reduce([column[1:] == column[:-1] for column in columns])
-    return same
 
 
 def _differ(new: pa.ChunkedArray, old: pa.ChunkedArray) -> np.ndarray:

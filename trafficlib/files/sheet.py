@@ -1,6 +1,5 @@
-"""Recognising a traffic table in text, a workbook or Parquet, and reading it block by block."""
+"""A recognised table in text or Parquet, read block by block."""
 
-import csv
 import io
 import re
 from abc import ABC, abstractmethod
@@ -9,26 +8,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain, islice
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from python_calamine import CalamineError, CalamineWorkbook
 
 from trafficlib.files import stamps
 from trafficlib.files.block import Block, Column
 from trafficlib.files.find import Source
 from trafficlib.files.numbers import uses_decimal_comma
-from trafficlib.files.text import MAX_LINE_CHARACTERS, Lines, decoded, line_blocks, split_cells
+from trafficlib.files.text import Lines, decoded, line_blocks, split_cells
 from trafficlib.sections import TaskSection
 from trafficlib.task import Format
-
-SEPARATORS = ",;\t| "
-HEAD_LINES = 200
-MAX_TITLE_LINES = 30
-
-csv.field_size_limit(MAX_LINE_CHARACTERS + 1)
 
 
 def plain(name: str) -> str:
@@ -108,7 +100,7 @@ class TextSheet(Sheet):
         self._width = widths.most_common(1)[0][0] if widths else len(head[start])
         names: Sequence[Column] = range(self._width)
         if layout.header:
-            names = _names(head[start], settings)
+            names = column_names(head[start], settings)
             # Rows may end in spare separators, but otherwise the header says how wide they are.
             if self._width < len(_trimmed(names)) or self._spills_over(len(names)):
                 self._width = len(names)
@@ -129,7 +121,7 @@ class TextSheet(Sheet):
         return comma
 
     def _blocks(self, wanted: dict[Column, int], share: tuple[int, int]) -> Iterator[Block]:
-        with _open_text(self.source, self._text) as text:
+        with open_text(self.source, self._text) as text:
             for lines in islice(
                 line_blocks(text, self.source, self._skip), share[0], None, share[1]
             ):
@@ -154,7 +146,7 @@ class TextSheet(Sheet):
 
 class ParquetSheet(Sheet):
     def _blocks(self, wanted: dict[Column, int], share: tuple[int, int]) -> Iterator[Block]:
-        with _open_parquet(self.source) as file:
+        with open_parquet(self.source) as file:
             names = {name: file.schema_arrow.names[at] for name, at in wanted.items()}
             batches = file.iter_batches(1 << 19, columns=list(names.values()))
             first = 1
@@ -165,55 +157,7 @@ class ParquetSheet(Sheet):
                 first += len(batch)
 
 
-def recognise(source: Source, formats: Sequence[Format], settings: TaskSection) -> list[Sheet]:
-    """The tables of these formats in a file: none, one, or several in a workbook."""
-    magic = source.start(4)
-    if magic == b"PAR1":
-        with _open_parquet(source) as file:
-            names = _names(file.schema_arrow.names, settings)
-        layouts = [layout for layout in formats if layout.header and layout.matches(names)]
-        return [ParquetSheet(source, layout, settings, names) for layout in layouts[:1]]
-    if magic not in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):  # xlsx and xls
-        return _recognise_text(source, formats, settings, None)
-    sheets, around = [], []
-    for text in _worksheets(source):
-        found = _recognise_text(source, formats, settings, text)
-        sheets += found
-        around += [] if found else list(islice(csv.reader(io.StringIO(text)), HEAD_LINES))
-    for sheet in sheets:
-        sheet.around += around
-    return sheets
-
-
-def _recognise_text(
-    source: Source, formats: Sequence[Format], settings: TaskSection, text: str | None
-) -> list[Sheet]:
-    """The separator is the one under which a row near the top is that of a traffic format."""
-    with _open_text(source, text) as stream:
-        lines = stream.read(MAX_LINE_CHARACTERS).removeprefix("\ufeff").split("\n", HEAD_LINES)
-    lines = lines[:HEAD_LINES]
-    candidates = [
-        (separator, start, row, _names(row, settings))
-        for separator in SEPARATORS
-        for start, row in enumerate(_cells(lines[:MAX_TITLE_LINES], separator))
-        if len(row) > 1
-    ]
-    for layout in sorted(formats, key=lambda layout: not layout.header):
-        for separator, start, row, names in candidates:
-            if layout.matches(names if layout.header else row):
-                head = _cells(lines, separator)
-                return [TextSheet(source, layout, settings, head, start, separator, text)]
-    return []
-
-
-def _cells(lines: list[str], separator: str) -> list[list[str]]:
-    if separator == " ":
-        return [line.split() for line in lines]
-    rows = (next(csv.reader([line], delimiter=separator), []) for line in lines)
-    return [[cell.strip() for cell in row] for row in rows]
-
-
-def _names(header: Sequence[str], settings: TaskSection) -> list[str]:
+def column_names(header: Sequence[str], settings: TaskSection) -> list[str]:
     renamed = {plain(theirs): ours for ours, theirs in settings.columns.items()}
     names = [plain(cell) for cell in header]
     # A column that happens to bear one of our names gives way to the one mapped to that name.
@@ -226,7 +170,7 @@ def _trimmed(names: Sequence[Column]) -> Sequence[Column]:
 
 
 @contextmanager
-def _open_text(source: Source, text: str | None) -> Iterator[IO[str]]:
+def open_text(source: Source, text: str | None) -> Iterator[IO[str]]:
     if text is not None:
         yield io.StringIO(text)
     else:
@@ -235,7 +179,7 @@ def _open_text(source: Source, text: str | None) -> Iterator[IO[str]]:
 
 
 @contextmanager
-def _open_parquet(source: Source) -> Iterator[pq.ParquetFile]:
+def open_parquet(source: Source) -> Iterator[pq.ParquetFile]:
     try:
         with source.open() as stream:
             yield pq.ParquetFile(stream)
@@ -249,31 +193,3 @@ def _simple(cells: pa.Array) -> pa.Array:
         cells = cells.dictionary_decode()
     texts = (pa.large_string(), pa.string_view(), pa.null())
     return cells.cast(pa.string()) if cells.type in texts else cells
-
-
-def _worksheets(source: Source) -> list[str]:
-    content = source.load()
-    if b"[Content_Types].xml" not in content.getvalue() and content.getvalue()[:2] == b"PK":
-        return []  # some other zip archive, such as an array
-    try:
-        book = CalamineWorkbook.from_filelike(content)
-        pages = [
-            book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-            for name in book.sheet_names
-        ]
-    except CalamineError as error:
-        if source.name.lower().endswith((".xlsx", ".xls")):
-            raise source.error(f"is a damaged workbook ({error}).") from None
-        return []  # another kind of office document
-    texts = []
-    for rows in pages:
-        text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(map(_cell_text, row) for row in rows)
-        texts.append(text.getvalue())
-    return texts
-
-
-def _cell_text(cell: Any) -> str:
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
-        return str(int(cell))
-    return " ".join(str(cell).split())

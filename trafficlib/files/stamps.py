@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from trafficlib.units import DAY_S
+
 Order = Literal["day_first", "month_first"]
 ORDERS: tuple[Order, ...] = ("day_first", "month_first")
 
@@ -94,7 +96,7 @@ def _from_numbers(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A spreadsheet's day numbers are clock times; Unix seconds or milliseconds are instants."""
     clock, instant = np.full((2, len(numbers)), NO_TIME)
     days = (numbers > 29_000) & (numbers < 80_000)
-    clock[days] = np.datetime64("1899-12-30") + (numbers[days] * 86_400).round().astype("m8[s]")
+    clock[days] = np.datetime64("1899-12-30") + (numbers[days] * DAY_S).round().astype("m8[s]")
     unix = (numbers > 1e8) & (numbers < 1e13)
     microseconds = numbers[unix] * np.where(numbers[unix] < 1e11, 1e6, 1e3)
     instant[unix] = microseconds.round().astype("datetime64[us]")

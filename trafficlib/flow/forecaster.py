@@ -7,15 +7,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trafficlib.arrays import text_keys
 from trafficlib.errors import InputError
+from trafficlib.flow.grids import last_steps, read_history
 from trafficlib.flow.inputs.features import inputs_at
-from trafficlib.flow.inputs.history import History
 from trafficlib.flow.inputs.scene import Readings, Scene
 from trafficlib.flow.models.stored import Group, Models
 from trafficlib.flow.output import NOTHING_KNOWN, STALE, forecast_table
 from trafficlib.flow.schema import DAY, step_from, steps_of, time_of
 from trafficlib.store.lake import Lake
 
+NEW_STATION_SHARDS = 16
 MAX_SPREAD_STEPS = 7 * DAY  # stations that end within this of each other share one reading
 
 
@@ -37,6 +39,15 @@ class FlowForecaster:
         unknown = table["flow_veh"].is_null()
         return table.append_column("reason", pc.if_else(unknown, NOTHING_KNOWN, None))
 
+    def shard_of(self, rows: pa.Table) -> pa.Array:
+        """A group stays together, as its stations read each other. New stations read none."""
+        groups = self.models.plan.groups
+        number = {station: at for at, group in enumerate(groups) for station in group}
+        coded = rows["station"].combine_chunks().dictionary_encode()
+        others = len(groups) + text_keys(coded.dictionary) % NEW_STATION_SHARDS
+        shards = map(number.get, coded.dictionary.to_pylist(), others.tolist())
+        return pa.array(shards, pa.int64()).take(coded.indices)
+
     def _lake_ends(self, lake: Lake) -> dict[str, int]:
         """The lake's end, or a station's own if it ended further back than the model reads."""
         span = lake.span()
@@ -44,8 +55,8 @@ class FlowForecaster:
             return {}
         end, days = step_from(span[1]), self.models.plan.reach.history_days + 1
         ends: dict[str, int] = {}
-        for shard in lake.shards()[-days - 1 :]:
-            ends |= _ends_of(lake.read(shards=[shard], columns=["station", "time"]))
+        for day in lake.shards()[-days - 1 :]:
+            ends |= last_steps(lake, day)
         trained = {station: end for group in self.models.plan.groups for station in group}
         return trained | {
             name: own if end - own > days * DAY else end for name, own in ends.items()
@@ -55,15 +66,13 @@ class FlowForecaster:
         self, ends: dict[str, int], rows: pa.Table | None, lake: Lake
     ) -> Iterator[pa.Table]:
         reach = self.models.plan.reach
-        groups = self.models.groups_of(ends)
-        stations = [station for group in groups for station in group.stations]
         steps = reach.steps_behind(range(min(ends.values()), max(ends.values()) + 1))
-        history = History.read(lake, stations, steps)
-        if rows is not None:
-            history.add(rows)
-        for group in groups:
+        for group in self.models.groups_of(ends):
+            history = read_history(lake, group.stations, steps)
+            if rows is not None:
+                history.add(rows.filter(pc.field("station").isin(group.stations)))
             own_ends = np.array([ends.get(station, -1) for station in group.stations])
-            yield self._forecast_group(group, Readings(history.of(group.stations), reach), own_ends)
+            yield self._forecast_group(group, Readings(history, reach), own_ends)
 
     def _forecast_group(self, group: Group, readings: Readings, ends: np.ndarray) -> pa.Table:
         moments = np.unique(ends[ends >= 0])

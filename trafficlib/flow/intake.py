@@ -9,8 +9,10 @@ import pyarrow.compute as pc
 
 from trafficlib.config import Settings
 from trafficlib.files.find import Source, find_sources
-from trafficlib.files.sheet import recognise
+from trafficlib.files.recognise import recognise
 from trafficlib.flow.arrays import is_array, read_array
+from trafficlib.flow.grids import update_grids
+from trafficlib.flow.plausibility import doubts
 from trafficlib.flow.read import FORMATS, LINKS
 from trafficlib.flow.schema import CLEAN, DAY, steps_of
 from trafficlib.task import Intake, ReadOptions, Rows
@@ -34,10 +36,6 @@ class FlowIntake(Intake):
     def shard_of(self, rows: pa.Table) -> pa.Array:
         """The day in UTC, so that a night's new file touches only the newest shards."""
         return pa.array(steps_of(rows["time"]) // DAY)
-
-    def forecast_shard_of(self, rows: pa.Table) -> pa.Array:
-        """Stations read their neighbours, so all stay together."""
-        return pa.repeat(0, len(rows))
 
     def clean(self, rows: pa.Table, settings: Settings) -> Rows:
         """Each row was checked as it was read. Health needs history, so it is judged later."""
@@ -64,6 +62,7 @@ class FlowIntake(Intake):
     def derive(
         self, run: "Run", draft: "Draft", shards: list[int], options: ReadOptions
     ) -> list[str]:
+        update_grids(run, draft, shards)
         if not options.links:
             return []
         links = sorted(set(_read_links(options.links, options)))
@@ -71,8 +70,6 @@ class FlowIntake(Intake):
         return [f"links between stations: {len(links):,}"]
 
     def implausible(self, before: "Lake", after: "Lake", shards: list[int]) -> list[str]:
-        from trafficlib.flow.plausible import doubts
-
         return doubts(before, after, shards)
 
     def zone(self, settings: Settings, lake: "Lake", rows: pa.Table | None = None) -> str:

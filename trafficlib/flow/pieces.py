@@ -1,20 +1,20 @@
 """Dividing a span of the lake into Spark tasks: by group of stations, and by time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 
-from trafficlib.flow.inputs.history import History, shards_of
+from trafficlib.flow.grids import days_of, read_day, read_history
 from trafficlib.flow.inputs.scene import Reach, Readings
 from trafficlib.flow.models.stored import Group
-from trafficlib.flow.schema import DAY, step_from, steps_of, time_of
+from trafficlib.flow.schema import DAY, step_from
 from trafficlib.runtime.run import Run
 from trafficlib.store.lake import Lake
 
+BATCH_WINDOWS = 2048  # small enough for a batch's arrays to stay in the processor's cache
 MAX_PIECE_STEPS = 28 * DAY
 TOTALS = {"first": "min", "last": "max", "flows": "sum", "measured": "sum"}
 
@@ -30,7 +30,12 @@ class Piece:
         steps = range(
             reach.steps_behind(self.moments).start, min(self.end, self.moments.stop + 2 * DAY)
         )
-        return Readings(History.read(lake, self.group.stations, steps), reach)
+        return Readings(read_history(lake, self.group.stations, steps), reach)
+
+
+def batches(moments: np.ndarray, stations: int) -> Iterator[np.ndarray]:
+    size = max(1, BATCH_WINDOWS // stations)
+    return (moments[start : start + size] for start in range(0, len(moments), size))
 
 
 def stored_steps(lake: Lake) -> np.ndarray:
@@ -43,11 +48,13 @@ def stored_steps(lake: Lake) -> np.ndarray:
 
 def census(run: Run, lake: Lake, steps: range) -> pd.DataFrame:
     """By station: its `first` and `last` step with a flow, how many `flows`, and `measured`."""
-    shards = shards_of(lake, steps)
-    tasks = min(len(shards), run.slots)
     work = partial(_count, lake, steps, run.settings.flow.min_observed_share)
-    counts = run.map(work, [shards[at::tasks] for at in range(tasks)], "Listing the stations")
-    return _total(counts) if counts else pd.DataFrame(columns=list(TOTALS))
+    counts = run.map_many(work, days_of(lake, steps), "Listing the stations")
+    return (
+        pd.concat(counts).groupby(level=0).agg(TOTALS)
+        if counts
+        else pd.DataFrame(columns=list(TOTALS))
+    )
 
 
 def divide(
@@ -66,25 +73,15 @@ def divide(
     return pieces
 
 
-def _count(lake: Lake, steps: range, min_observed_share: float, shards: list[int]) -> pd.DataFrame:
-    within = (pc.field("time") >= time_of(steps.start)) & (pc.field("time") < time_of(steps.stop))
-    columns = ["station", "time", "flow_veh", "observed_share"]
-    counts = []
-    for shard in shards:
-        rows = lake.read(shards=[shard], columns=columns, where=within)
-        assert rows is not None
-        has_flow = rows["flow_veh"].is_valid().to_numpy()
-        step = np.where(has_flow, steps_of(rows["time"]), np.nan)
-        measured = has_flow & ~(rows["observed_share"].to_numpy() < min_observed_share)
-        each = {"first": step, "last": step, "flows": has_flow, "measured": measured}
-        names = rows["station"].dictionary_encode().to_pandas()
-        counts.append(pd.DataFrame(each).groupby(names, observed=True).agg(TOTALS))
-    return _total(counts)
-
-
-def _total(counts: list[pd.DataFrame]) -> pd.DataFrame:
-    return (
-        pd.concat(each.set_axis(each.index.astype(str)) for each in counts)
-        .groupby(level=0)
-        .agg(TOTALS)
-    )
+def _count(lake: Lake, steps: range, min_observed_share: float, day: int) -> pd.DataFrame:
+    history = read_day(lake, day)
+    step = np.array(history.steps)[:, None]
+    has_flow = ~np.isnan(history.flow) & (step >= steps.start) & (step < steps.stop)
+    flow_step = np.where(has_flow, step, np.nan)
+    counts = {
+        "first": np.fmin.reduce(flow_step),
+        "last": np.fmax.reduce(flow_step),
+        "flows": has_flow.sum(axis=0),
+        "measured": (has_flow & history.measured(min_observed_share)).sum(axis=0),
+    }
+    return pd.DataFrame(counts, index=history.stations)

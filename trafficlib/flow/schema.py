@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 import numpy as np
 import pyarrow as pa
 
+from trafficlib.arrays import TIME
+
 STEP_MIN = 5
 STEP_US = STEP_MIN * 60_000_000
 HOUR = 12  # steps
@@ -12,7 +14,6 @@ DAY = 288
 HORIZONS = 12
 MAX_LANES = 8
 
-TIME = pa.timestamp("us", "UTC")
 LANE_FLOWS = [f"lane_{lane}_flow_veh" for lane in range(1, MAX_LANES + 1)]
 MEASURES = ["flow_veh", "speed_mps", "occupancy", "observed_share", "lanes", *LANE_FLOWS]
 CLEAN = pa.schema(

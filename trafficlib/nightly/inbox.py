@@ -7,10 +7,11 @@ from pydantic import BaseModel
 from trafficlib.config import Settings
 from trafficlib.errors import InputError
 from trafficlib.files.find import Source, find_files, find_sources
-from trafficlib.files.read import NoKnownFiles, RefusedFiles
+from trafficlib.files.refusals import NoKnownFiles, RefusedFiles
 from trafficlib.runtime.run import Run
 from trafficlib.store.ingest import Implausible, ingest
-from trafficlib.store.lake import Batch, read_manifest
+from trafficlib.store.lake import read_manifest
+from trafficlib.store.manifest import Batch
 from trafficlib.task import ReadOptions, intake_of
 
 

@@ -22,8 +22,7 @@ from trafficlib.runtime.run import Run
 from trafficlib.store.lake import open_lake, read_manifest
 from trafficlib.store.registry import Registry
 from trafficlib.task import TASKS, ReadOptions
-
-DAY_S = 86_400
+from trafficlib.units import DAY_S
 
 
 class Progress(BaseModel):

@@ -13,7 +13,7 @@ from trafficlib.errors import InputError
 from trafficlib.files.ledger import total
 from trafficlib.files.whole import write_whole
 from trafficlib.nightly.summary import Summary
-from trafficlib.panels import Panel, Table, columns_of, show_number
+from trafficlib.panels import Panel, Table, columns_of, rounded, show_number
 from trafficlib.sample.files import is_demo_home
 from trafficlib.store.lake import open_lake, read_manifest
 from trafficlib.store.listings import list_batches, list_versions
@@ -152,7 +152,7 @@ def _figure(panel: Panel) -> Any:
 
 def _rounded(value: Any, decimals: int) -> Any:
     if isinstance(value, float):
-        return round(value, decimals) if abs(value) < float("inf") else None
+        return rounded(value, decimals)
     if isinstance(value, dict):
         # Names of views are users' own, and a JSON object would reorder those that are numbers.
         return {

@@ -73,7 +73,7 @@ class City:
             Facts.model_validate_json((folder / "city.json").read_bytes()),
             roads,
             Speeds(roads, links["district"], open_arrays(folder, "speeds")),
-            Load(Counts(**open_arrays(folder, "load")), roads.link_count),
+            Load(open_counts(folder, "load"), roads.link_count),
             links["place_names"],
         )
 
@@ -95,11 +95,16 @@ def model_class(name: str) -> type[Model]:
 
 
 def open_habits(folder: Path, roads: Roads) -> Habits:
-    return Habits(roads, Counts(**open_arrays(folder, "counts")))
+    return Habits(roads, open_counts(folder, "counts"))
 
 
 def open_model(folder: Path, name: str, habits: Habits) -> Model:
     return model_class(name)(habits, open_arrays(folder, name))
+
+
+def open_counts(folder: Path, name: str) -> Counts:
+    stored = open_arrays(folder, name)
+    return Counts(stored["keys"], stored["counts"])
 
 
 def save_counts(path: Path, counts: Counts) -> None:

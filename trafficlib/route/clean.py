@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trafficlib.arrays import owners, run_starts
 from trafficlib.files.block import set_aside
 from trafficlib.files.merge import REPEAT
-from trafficlib.route.ragged import owners, run_starts
 from trafficlib.task import Rows
+from trafficlib.units import DAY_S
 
-DAY_S = 86_400
 EARTH_RADIUS_M = 6_371_000
 TOP_SPEED_MPS = 55.0
 JUMP_GRACE_M = 150.0  # what noise alone can add between two fixes

@@ -1,13 +1,13 @@
 """Sparse counts under hashed keys. They add up, so shards and days count apart and then merge."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numba import njit
 
-from trafficlib.route.ragged import run_starts
+from trafficlib.arrays import run_starts
 
 SLOT_MASK = np.uint64(0xFF)
 
@@ -29,6 +29,7 @@ def with_slot(contexts: np.ndarray, slot: np.ndarray) -> np.ndarray:
 class Counts:
     keys: np.ndarray  # sorted
     counts: np.ndarray
+    floor: int = 1  # smaller counts were left out
 
     @classmethod
     def of(cls, keys: np.ndarray) -> "Counts":
@@ -45,10 +46,29 @@ class Counts:
         starts = run_starts(keys)[:-1]
         return cls(keys[starts], np.add.reduceat(counts, starts, dtype=np.int32))
 
+    @classmethod
+    def joined(cls, ranges: Sequence["Counts"]) -> "Counts":
+        """The reverse of `split`."""
+        keys, counts = zip(*((each.keys, each.counts) for each in ranges), strict=True)
+        return cls(np.concatenate(keys), np.concatenate(counts), ranges[0].floor)
+
+    def split(self, count: int) -> list["Counts"]:
+        """By ranges of key, which are the same for all counts."""
+        bounds = np.array([2**64 * at // count for at in range(1, count)], np.uint64)
+        cuts = np.searchsorted(self.keys, bounds)
+        return list(map(Counts, np.split(self.keys, cuts), np.split(self.counts, cuts)))
+
+    def at_least(self, floor: int) -> "Counts":
+        kept = self.counts >= floor
+        return Counts(self.keys[kept], self.counts[kept], floor)
+
     def without(self, part: "Counts") -> "Counts":
+        """As if `part` had never been counted. A key that is missing was too rare with it, too."""
+        kept = part.keys[self[part.keys] > 0]
         counts = self.counts.copy()
-        counts[np.searchsorted(self.keys, part.keys)] -= part.counts
-        return Counts(self.keys, counts)
+        counts[np.searchsorted(self.keys, kept)] -= part.counts[np.searchsorted(part.keys, kept)]
+        counts[counts < self.floor] = 0
+        return Counts(self.keys, counts, self.floor)
 
     def __getitem__(self, keys: np.ndarray) -> np.ndarray:
         found = np.zeros(keys.shape, np.float32)

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trafficlib.arrays import TIME, batches, best_of, ranks, starts_of, text_keys
 from trafficlib.errors import InputError
-from trafficlib.files.block import TIME
 from trafficlib.route.city import City
 from trafficlib.route.clean import codes, trip_starts
 from trafficlib.route.matching.matcher import BREAK
@@ -19,11 +19,11 @@ from trafficlib.route.models.beam import Outlook, best_paths, look_ahead
 from trafficlib.route.models.habits import context_of
 from trafficlib.route.models.model import Model
 from trafficlib.route.models.paths import Paths, Whereabouts, locate
-from trafficlib.route.ragged import batches, best_of, ranks, starts_of
 from trafficlib.route.traffic.speeds import Passages
 from trafficlib.store.lake import Lake
 
 MAX_STEPS, MAX_TOP = 100, 20
+FORECAST_SHARDS = 32
 BATCH_TRIPS = 400  # small enough for a batch's arrays to stay in the processor's cache
 OFF_MAP = "the last fix is not near a road of the map"
 NO_JUNCTION = "the road leaves the map before any junction"
@@ -64,6 +64,10 @@ class RouteForecaster:
         if rows and table["step"].null_count == len(table):
             refuse_elsewhere(self.city.roads, trips.tracks.xy)
         return table
+
+    def shard_of(self, rows: pa.Table) -> pa.Array:
+        names = pc.coalesce(rows["taxi_id"], rows["trip_id"]).combine_chunks().dictionary_encode()
+        return pa.array(text_keys(names.dictionary) % FORECAST_SHARDS).take(names.indices)
 
     def _under_way(self, lake: Lake) -> Trips:
         end_s = lake_end_s(lake)

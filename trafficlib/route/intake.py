@@ -9,20 +9,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trafficlib.files.block import TIME
-from trafficlib.route.clean import COLUMNS, DAY_S, clean_fixes, seconds
+from trafficlib.arrays import TIME
+from trafficlib.route.clean import COLUMNS, clean_fixes, seconds
 from trafficlib.route.frame import tidy_trip
-from trafficlib.route.ragged import text_keys
 from trafficlib.route.read import FORMATS
 from trafficlib.route.week import zone_at
 from trafficlib.task import Intake, ReadOptions, Rows
+from trafficlib.units import DAY_S
 
 if TYPE_CHECKING:
     from trafficlib.config import Settings
     from trafficlib.runtime.run import Run
     from trafficlib.store.lake import Draft, Lake
-
-FORECAST_SHARDS = 32
 
 
 class RouteIntake(Intake):
@@ -50,10 +48,6 @@ class RouteIntake(Intake):
     def neighbours(self, shard: int) -> list[int]:
         return [shard - 1, shard + 1]
 
-    def forecast_shard_of(self, rows: pa.Table) -> pa.Array:
-        names = pc.coalesce(rows["taxi_id"], rows["trip_id"]).combine_chunks().dictionary_encode()
-        return pa.array(text_keys(names.dictionary) % FORECAST_SHARDS).take(names.indices)
-
     def clean(self, rows: pa.Table, settings: Settings) -> Rows:
         return clean_fixes(rows, settings.route.trip_gap_s)
 
@@ -70,9 +64,9 @@ class RouteIntake(Intake):
         return update_trips(run, draft, shards, options)
 
     def implausible(self, before: Lake, after: Lake, shards: list[int]) -> list[str]:
-        from trafficlib.route.matching.vetting import doubts_about
+        from trafficlib.route.matching.plausibility import doubts
 
-        return doubts_about(before, after, shards)
+        return doubts(before, after, shards)
 
     def zone(self, settings: Settings, lake: Lake, rows: pa.Table | None = None) -> str:
         known = settings.route.zone or lake.catalog.facts.get("zone")

@@ -1,34 +1,13 @@
-"""The route task as the rest of trafficlib sees it. Each verb imports only what it needs."""
-
-from __future__ import annotations
-
-from pathlib import Path
-from typing import TYPE_CHECKING
+"""The task's candidates, and how a stored one is loaded."""
 
 from trafficlib.route.city import MODELS, City, open_habits, open_model
 from trafficlib.route.forecaster import RouteForecaster
-from trafficlib.task import EvaluateRequest, Evaluation, Pipeline, Trained, TrainRequest
-
-if TYPE_CHECKING:
-    from trafficlib.runtime.run import Run
-    from trafficlib.store.lake import Lake
-    from trafficlib.store.versions import Version
+from trafficlib.store.versions import Version
+from trafficlib.task import Pipeline
 
 
 class RoutePipeline(Pipeline):
     models = tuple(MODELS)
-
-    def train(self, run: Run, lake: Lake, request: TrainRequest, folder: Path) -> Trained:
-        from trafficlib.route.training.train import train
-
-        return train(run, lake, request, folder)
-
-    def evaluate(
-        self, run: Run, lake: Lake, version: Version, request: EvaluateRequest
-    ) -> Evaluation:
-        from trafficlib.route.training.evaluate import evaluate
-
-        return evaluate(run, lake, version, request)
 
     def load(self, version: Version, model: str) -> RouteForecaster:
         city = City.open(version.folder)

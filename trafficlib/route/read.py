@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trafficlib.arrays import spans
 from trafficlib.files.block import Block, Column, set_aside
 from trafficlib.files.sheet import Sheet
-from trafficlib.route.ragged import spans
 from trafficlib.route.week import zone_at
 from trafficlib.task import Format, ReadOptions, Rows
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -18,8 +20,10 @@ from trafficlib.config import Settings
 from trafficlib.errors import InputError
 
 if TYPE_CHECKING:
-    from pyspark import SparkContext
+    from pyspark import Broadcast, SparkContext
     from pyspark.sql import SparkSession
+
+MOST_THREADS = 4  # each holds a shard in memory
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -86,11 +90,26 @@ class Run:
         self, work: Callable[[Item], Result], items: Sequence[Item], label: str
     ) -> list[Result]:
         """Run one Spark task for each item, in order. An InputError in a task is raised here."""
+        return self._map(work, items, label, tasks=len(items))
+
+    def map_many(
+        self, work: Callable[[Item], Result], items: Sequence[Item], label: str
+    ) -> list[Result]:
+        """Like `map`, for items too quick to be worth a task each, such as days."""
+        return self._map(work, items, label, tasks=min(len(items), 4 * self.slots))
+
+    def call(self, work: Callable[[], Result], label: str) -> Result:
+        """In one Spark task, for work that needs more memory than the driver should."""
+        return self.map(operator.call, [work], label)[0]
+
+    def _map(
+        self, work: Callable[[Item], Result], items: Sequence[Item], label: str, *, tasks: int
+    ) -> list[Result]:
         if not items:
             return []
-        tasks = self.context.parallelize(items, len(items))
+        spread = self.context.parallelize(items, tasks)
         with self.stage(label):
-            results = tasks.map(_carrying_input_errors(work)).collect()
+            results = spread.map(_carrying_input_errors(work)).collect()
         for result in results:
             if isinstance(result, InputError):
                 raise result
@@ -104,6 +123,16 @@ class Run:
         with self.stage(label):
             for start in range(0, len(items), wave):
                 yield from self.map(work, items[start : start + wave], label)
+
+    @contextmanager
+    def sharing(self, value: Item) -> Iterator[Broadcast[Item]]:
+        """Send something large to each worker once, rather than with every task."""
+        shared = self.context.broadcast(value)
+        try:
+            yield shared
+        finally:
+            with suppress(Exception):  # a JVM that died must not hide the error that it caused
+                shared.destroy()
 
     @contextmanager
     def stage(self, label: str) -> Iterator[None]:
@@ -127,6 +156,20 @@ class Run:
             done.set()
             self._in_stage = False
         terminal.print(f"{label} ({time.monotonic() - began:.1f} s)", style="dim")
+
+
+class RunWithoutSpark(Run):
+    """Maps in this process, for `check`, which must need no Java."""
+
+    @property
+    def slots(self) -> int:
+        return min(os.cpu_count() or 1, MOST_THREADS)
+
+    def _map(
+        self, work: Callable[[Item], Result], items: Sequence[Item], label: str, *, tasks: int
+    ) -> list[Result]:
+        with self.stage(label), ThreadPool(self.slots) as pool:  # its threads do not outlive Ctrl-C
+            return pool.map(work, items, chunksize=1)
 
 
 def log_file() -> Path:

@@ -11,7 +11,7 @@ import json
 import re
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -21,12 +21,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 from pyarrow import fs
-from pydantic import BaseModel
 
 from trafficlib.errors import InputError
 from trafficlib.files.find import file_system
-from trafficlib.files.ledger import Intaken
-from trafficlib.store.versions import FORMAT, check_format
+from trafficlib.runtime.run import terminal
+from trafficlib.store.manifest import LAKE_FORMAT, Catalog, Manifest, Part
+from trafficlib.store.versions import check_format
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -35,49 +35,6 @@ if TYPE_CHECKING:
 
 MANIFEST = "manifest.json"
 OUR_FILE = re.compile(r"(.+/shard=-?\d+|blobs/.+)/[0-9a-f]{32}(\.parquet|\.new)?")
-
-
-class Part(BaseModel):
-    """One shard of one table."""
-
-    path: str
-    rows: int
-    start: datetime | None = None  # the first and the last of its `time` column
-    end: datetime | None = None
-
-
-class Catalog(BaseModel):
-    tables: dict[str, dict[int, Part]] = {}
-    blobs: dict[str, str] = {}  # name -> path, which ends in the content's digest
-    facts: dict[str, str] = {}
-
-
-class Batch(Intaken):
-    """What one ingest added. Its rows are kept as read, so that any batch can be taken back."""
-
-    id: int
-    at: datetime
-    undone: bool = False
-    rows: dict[str, dict[int, list[str]]] = {}  # table -> shard -> paths
-    aside: list[str] = []
-    blobs: dict[str, str] = {}
-
-
-class Manifest(BaseModel):
-    format: int = FORMAT
-    catalog: Catalog = Catalog()
-    batches: list[Batch] = []
-
-    def live_batches(self) -> list[Batch]:
-        return [batch for batch in self.batches if not batch.undone]
-
-    def paths(self) -> set[str]:
-        paths = {part.path for parts in self.catalog.tables.values() for part in parts.values()}
-        paths.update(self.catalog.blobs.values())
-        for batch in self.live_batches():
-            paths.update(batch.aside, batch.blobs.values())
-            paths.update(*(files for shards in batch.rows.values() for files in shards.values()))
-        return paths
 
 
 @dataclass(frozen=True)
@@ -120,13 +77,11 @@ class Lake:
         *,
         columns: Sequence[str] | None = None,
         where: pc.Expression | None = None,
-    ) -> pa.Table | None:
-        """The given shards, in that order, or all. None if the lake has none of them."""
-        parts = self.parts(table)
-        paths = [
-            parts[shard].path for shard in (parts if shards is None else shards) if shard in parts
-        ]
-        return self.read_files(paths, columns=columns, where=where) if paths else None
+    ) -> pa.Table:
+        """The given shards, in that order, or all."""
+        parts = self.catalog.tables[table]
+        paths = [parts[shard].path for shard in (sorted(parts) if shards is None else shards)]
+        return self.read_files(paths, columns=columns, where=where)
 
     def read_files(
         self,
@@ -148,6 +103,13 @@ class Lake:
         ]
         return pa.concat_tables(tables, promote_options="permissive")
 
+    def stream(self, path: str) -> Iterator[pa.Table]:
+        """One file, a piece at a time. Always at least one."""
+        system, root = file_system(self.root)
+        with pq.ParquetFile(f"{root}/{path}", filesystem=system) as file:
+            for group in range(file.num_row_groups):
+                yield file.read_row_group(group)
+
     def frame(self, spark: SparkSession, table: str = "clean") -> DataFrame:
         """A whole table in Spark. Arrow does the reading, so it works on any URI that we do."""
         from pyspark.sql.pandas.types import from_arrow_schema
@@ -159,14 +121,12 @@ class Lake:
         def read(batches: Any) -> Iterator[pa.RecordBatch]:
             for batch in batches:
                 for at in batch["id"].to_pylist():
-                    yield from self.read_files([self.parts(table)[shards[at]].path]).to_batches()
+                    yield from self.read(table, [shards[at]]).to_batches()
 
         tasks = min(len(shards), 4 * spark.sparkContext.defaultParallelism)
         return spark.range(0, len(shards), 1, tasks).mapInArrow(read, from_arrow_schema(schema))
 
-    def blob(self, name: str) -> bytes | None:
-        if name not in self.catalog.blobs:
-            return None
+    def blob(self, name: str) -> bytes:
         system, root = file_system(self.root)
         with system.open_input_file(f"{root}/{self.catalog.blobs[name]}") as file:
             return file.read()
@@ -186,14 +146,14 @@ class Lake:
 class Draft(Lake):
     """The lake as a change is making it. Tasks may `write`; only the driver may `put`."""
 
-    def write(self, table: str, shard: int, rows: pa.Table) -> Part:
+    def write(self, table: str, shard: int, rows: pa.Table, **layout: Any) -> Part:
+        """`layout` is Parquet's options, for a table that the usual ones do not suit."""
         path = f"{table}/shard={shard}/{uuid.uuid4().hex}.parquet"
         system, location = self._prepare(path)
         # Dictionaries shrink names, and only slow down the writing of measurements.
         names = [column.name for column in rows.schema if pa.types.is_string(column.type)]
-        pq.write_table(
-            rows, location, filesystem=system, row_group_size=1 << 16, use_dictionary=names
-        )
+        usual = {"row_group_size": 1 << 16, "use_dictionary": names}
+        pq.write_table(rows, location, filesystem=system, **usual | layout)
         timed = "time" in rows.column_names and pa.types.is_timestamp(rows["time"].type)
         span = pc.min_max(rows["time"]).as_py() if timed else {}
         return Part(path=path, rows=len(rows), start=span.get("min"), end=span.get("max"))
@@ -212,6 +172,7 @@ class Draft(Lake):
             self.catalog.blobs[name] = path
 
     def commit(self, manifest: Manifest) -> None:
+        manifest.format = LAKE_FORMAT
         self._replace(MANIFEST, manifest.model_dump_json().encode())
 
     def _replace(self, path: str, content: bytes) -> None:
@@ -243,7 +204,7 @@ def read_manifest(settings: Settings, task: str) -> Manifest:
             stored = json.loads(file.read())
     except FileNotFoundError:
         return Manifest()
-    check_format(stored["format"], f"The lake at {root}")
+    check_format(stored["format"], LAKE_FORMAT, f"The lake at {root}")
     return Manifest.model_validate(stored)
 
 
@@ -261,10 +222,20 @@ def changing(settings: Settings, task: str) -> Iterator[tuple[Draft, Manifest]]:
 
 
 @contextmanager
+def scratch_lake(task: str, beside: str) -> Iterator[Draft]:
+    """An empty lake that is deleted afterwards."""
+    draft = Draft(task, f"{beside}.scratch/{uuid.uuid4().hex}", Catalog())
+    system, folder = file_system(draft.root)
+    try:
+        yield draft
+    finally:
+        with suppress(FileNotFoundError):
+            system.delete_dir(folder)
+
+
+@contextmanager
 def _write_lock(settings: Settings, task: str) -> Iterator[None]:
     """The operating system holds it, so it ends with the process."""
-    from trafficlib.runtime.run import terminal
-
     root = lake_root(settings, task)
     lock = FileLock(settings.home / "locks" / f"{task}.lock" if "://" in root else f"{root}.lock")
     try:

@@ -7,7 +7,8 @@ from trafficlib.errors import InputError
 from trafficlib.files.block import ASIDE
 from trafficlib.files.read import name_sources
 from trafficlib.panels import Cell
-from trafficlib.store.lake import Batch, open_lake, read_manifest
+from trafficlib.store.lake import Lake, read_manifest
+from trafficlib.store.manifest import Batch
 from trafficlib.store.registry import Registry
 from trafficlib.task import TASKS, known_task
 
@@ -57,10 +58,8 @@ def find_batch(settings: Settings, name: str) -> tuple[str, Batch]:
     raise InputError(f"There is no stored batch '{name}'. See `trafficlib batches list`.")
 
 
-def rows_set_aside(settings: Settings, task: str, batch: Batch) -> pa.Table:
-    aside = (
-        open_lake(settings, task).read_files(batch.aside) if batch.aside else ASIDE.empty_table()
-    )
+def rows_set_aside(lake: Lake, batch: Batch) -> pa.Table:
+    aside = lake.read_files(batch.aside) if batch.aside else ASIDE.empty_table()
     return name_sources(aside, batch.files)
 
 

@@ -1,8 +1,6 @@
 """A task's model versions and its champion, recorded in MLflow."""
 
 import json
-import logging
-import os
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -17,7 +15,8 @@ from filelock import FileLock
 
 from trafficlib.config import Settings
 from trafficlib.errors import InputError
-from trafficlib.files.whole import replacing, write_whole
+from trafficlib.files.whole import write_whole
+from trafficlib.store.mlflow_client import database_of, open_mlflow
 from trafficlib.store.versions import CARD, Card, Version
 from trafficlib.task import Evaluation, Trained, known_task
 
@@ -28,8 +27,6 @@ MLMODEL = """flavors:
     loader_module: trafficlib.pyfunc
     python_version: '3.11'
 """
-
-__all__ = ["Entry", "Registry", "Version"]
 
 
 @dataclass(frozen=True)
@@ -54,6 +51,9 @@ class Registry:
         self.folder = settings.home / "models" / task
         # MLflow takes seconds to import, so `predict` reads the champion from this copy.
         self._pointer = self.folder / "champion.json"
+
+    def connect(self) -> None:
+        self._client  # noqa: B018
 
     def champion(self) -> Version | None:
         if not self.settings.registry:
@@ -229,7 +229,7 @@ class Registry:
         return int(model.aliases[CHAMPION]) if model and CHAMPION in model.aliases else None
 
     def _model(self) -> Any:
-        if not self.settings.registry and not (self.settings.home / "registry.db").exists():
+        if not self.settings.registry and not database_of(self.settings).exists():
             return None  # merely asking must not create a database
         found = self._client.search_registered_models(f"name = '{self.name}'")
         return self._client.get_registered_model(self.name) if found else None
@@ -248,26 +248,4 @@ class Registry:
 
     @cached_property
     def _client(self) -> Any:
-        os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-        os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-        os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")
-        from mlflow import MlflowClient
-        from sqlalchemy import URL
-
-        for name in ("mlflow", "alembic"):
-            logging.getLogger(name).setLevel(
-                logging.CRITICAL
-            )  # they log the errors that they raise
-        if self.settings.registry:
-            return MlflowClient(self.settings.registry, self.settings.registry)
-        database = self.settings.home / "registry.db"
-        with self._lock():
-            if not database.exists():
-                # MLflow builds its tables in many steps, and half of them would never open again.
-                with replacing(database) as draft:
-                    MlflowClient(
-                        str(URL.create("sqlite", database=str(draft)))
-                    ).search_experiments()
-        uri = str(URL.create("sqlite", database=str(database)))
-        return MlflowClient(uri, uri)
+        return open_mlflow(self.settings, self._lock())

@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from trafficlib.files.find import Source
 from trafficlib.files.ledger import FileReport
-from trafficlib.files.read import CLEAN, check_reports, read_file
+from trafficlib.files.read import CLEAN, read_file
+from trafficlib.files.refusals import check_reports
 from trafficlib.runtime.run import Run
 from trafficlib.store.lake import Draft
 from trafficlib.task import Intake, ReadOptions

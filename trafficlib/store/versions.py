@@ -12,12 +12,12 @@ from trafficlib.errors import InputError
 from trafficlib.files.whole import write_whole
 from trafficlib.task import Evaluation, Trained
 
-FORMAT = 1  # of the lake and of model versions
+MODEL_FORMAT = 1
 CARD = "version.json"
 
 
 class Card(BaseModel):
-    format: int = FORMAT
+    format: int = MODEL_FORMAT
     task: str
     created: datetime
     fingerprint: str  # of the lake that it was trained on
@@ -37,7 +37,7 @@ class Version:
             stored = json.loads((folder / CARD).read_bytes())
         except FileNotFoundError:
             raise InputError(f"{folder} holds no model. Restore it, or train again.") from None
-        check_format(stored["format"], f"The model at {folder}")
+        check_format(stored["format"], MODEL_FORMAT, f"The model at {folder}")
         return cls(number, folder, Card.model_validate(stored))
 
     @property
@@ -62,9 +62,9 @@ class Version:
         write_whole(self.folder / "evaluation.json", evaluation.model_dump_json())
 
 
-def check_format(found: int, what: str) -> None:
-    if found > FORMAT:
+def check_format(found: int, newest: int, what: str) -> None:
+    if found > newest:
         raise InputError(
-            f"{what} has format {found}, and this trafficlib reads up to {FORMAT}. "
+            f"{what} has format {found}, and this trafficlib reads up to {newest}. "
             "Upgrade trafficlib to open it."
         )

@@ -10,7 +10,7 @@ from trafficlib.flow.health_panels import bad_days, bad_days_table
 from trafficlib.flow.inputs.health import GOOD, STATUSES
 from trafficlib.flow.models.stored import Plan
 from trafficlib.flow.schema import HORIZONS, STEP_MIN, time_of
-from trafficlib.panels import Cell, Chart, Number, Panel, Series, Table
+from trafficlib.panels import Cell, Chart, Panel, Series, Table, rounded_all
 from trafficlib.times import show_time
 
 MINUTES = [STEP_MIN * horizon for horizon in range(1, HORIZONS + 1)]
@@ -30,14 +30,14 @@ def all_panels(total: Tally, name: str, plan: Plan) -> list[Panel]:
     ]
 
 
-def _rounded(sums: np.ndarray) -> dict[str, Cell]:
+def _measures(sums: np.ndarray) -> dict[str, Cell]:
     return {name: score and round(score, 4) for name, score in measures(sums).items()}
 
 
 def _overall(total: Tally, plan: Plan) -> Table:
     ranked = sorted(total.sums.items(), key=lambda item: mae(item[1]))
     rows = [
-        {"model": name, **_rounded(sums), "history read": plan.history_read(name)}
+        {"model": name, **_measures(sums), "history read": plan.history_read(name)}
         for name, sums in ranked
     ]
     return Table(
@@ -49,7 +49,7 @@ def _by_horizon(total: Tally, name: str) -> Table:
     sums = total.sums[name]
     coverage = 100 * total.covered / np.maximum(sums[0].sum(axis=1), 1)
     rows = [
-        {"horizon (min)": minutes, **_rounded(sums[:, at]), "coverage (%)": round(coverage[at], 1)}
+        {"horizon (min)": minutes, **_measures(sums[:, at]), "coverage (%)": round(coverage[at], 1)}
         for at, minutes in enumerate(MINUTES)
     ]
     return Table(title=f"{name} by horizon", rows=rows, printed=True)
@@ -57,7 +57,7 @@ def _by_horizon(total: Tally, name: str) -> Table:
 
 def _every_horizon(total: Tally) -> Table:
     rows = [
-        {"horizon (min)": minutes, "model": name, **_rounded(sums[:, at])}
+        {"horizon (min)": minutes, "model": name, **_measures(sums[:, at])}
         for at, minutes in enumerate(MINUTES)
         for name, sums in total.sums.items()
     ]
@@ -85,7 +85,7 @@ def _examples(total: Tally, zone: str) -> Chart:
         steps = range(min(points), max(points) + 1)
         times = [show_time(time_of(step), zone)[:16] for step in steps]
         columns = zip(*(points.get(step, [math.nan] * 4) for step in steps), strict=True)
-        flow, lower, upper, actual = ([_number(each) for each in column] for column in columns)
+        flow, lower, upper, actual = (rounded_all(column, 1) for column in columns)
         views[station] = [
             Series(name="forecast", x=times, y=flow, lower=lower, upper=upper),
             Series(name="actual", x=times, y=actual),
@@ -97,10 +97,6 @@ def _examples(total: Tally, zone: str) -> Chart:
         y_label=FLOW,
         views=views,
     )
-
-
-def _number(value: float) -> Number:
-    return None if math.isnan(value) else round(value, 1)
 
 
 def _health_by_day(total: Tally) -> Chart:

@@ -12,9 +12,8 @@ from trafficlib.flow.inputs.features import inputs_at
 from trafficlib.flow.inputs.scene import NEVER, Readings, Scene
 from trafficlib.flow.models.stored import Models
 from trafficlib.flow.output import forecast_table
-from trafficlib.flow.pieces import Piece
+from trafficlib.flow.pieces import Piece, batches
 from trafficlib.flow.schema import HORIZONS
-from trafficlib.flow.training.sampling import batches
 from trafficlib.store.lake import Lake
 
 EXAMPLE_HORIZON = 5  # 30 minutes

@@ -17,12 +17,13 @@ DUPLICATE_CORRELATION = 0.98  # PeMS gives some stations one imputed series, whi
 
 def read_links(lake: Lake) -> list[Link]:
     """Those that were given, and those between stations that the metadata puts next in line."""
-    links = [(start, end) for start, end in json.loads(lake.blob("links") or "[]")]
-    if (table := lake.read("links")) is not None:
-        links += [(row["station"], row["downstream"]) for row in table.to_pylist()]
-    if (table := lake.read("stations")) is not None:
+    given = json.loads(lake.blob("links")) if "links" in lake.catalog.blobs else []
+    links = [(start, end) for start, end in given]
+    if lake.rows("links"):
+        links += [(row["station"], row["downstream"]) for row in lake.read("links").to_pylist()]
+    if lake.rows("stations"):
         road = ["freeway", "direction"]
-        placed = table.to_pandas().dropna(subset=[*road, "postmile"])
+        placed = lake.read("stations").to_pandas().dropna(subset=[*road, "postmile"])
         placed = placed.sort_values([*road, "postmile", "station"])
         following = placed.groupby(road)[["station", "postmile"]].shift(-1)
         close = following["postmile"] - placed["postmile"] <= MAX_LINK_MILES

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from trafficlib import layers
 from trafficlib.flow.inputs.features import Inputs
 from trafficlib.flow.inputs.references import REFERENCES, TYPICAL, WEEKLY
 from trafficlib.flow.schema import HORIZONS
@@ -46,7 +47,7 @@ def as_rows(inputs: Inputs, blocks: dict[str, np.ndarray]) -> tuple[np.ndarray, 
 
 def forward(xp: ModuleType, weights: Weights, features: Any, references: Any, stations: Any) -> Any:
     """The scaled forecast, (row, horizon). `xp` is NumPy to predict and torch to train."""
-    relu = getattr(xp, "relu", lambda values: np.maximum(values, 0))
+    relu = getattr(xp, "relu", layers.relu)
     hidden = features @ weights["input"] + weights["input_bias"] + stations
     for block in range(BLOCKS):
         inner = relu(hidden @ weights[f"inner_{block}"] + weights[f"inner_bias_{block}"])

@@ -26,6 +26,11 @@ METRIC = "MAE (vehicles per 5 minutes)"
 PLAN, WEIGHTS, MOJO = "flow.json", "weights.npz", "dnn.mojo.zip"
 
 
+def member_name(group: int | None, member: int) -> str:
+    """Stations that are new since training use the first group's networks."""
+    return f"{MLP}/{group or 0}/{member}"
+
+
 class Chosen(BaseModel):
     """The outcome of the searches, which a nightly run reuses."""
 
@@ -42,6 +47,7 @@ class Plan(BaseModel):
     reach: Reach
     groups: list[list[str]]
     validate_from: datetime
+    fitted_in_full: datetime | None = None  # after a top-up: `validate_from` of the last full fit
     members: int = 0
     dense: dict[str, tuple[list[str], str]] = {}  # each H2O model's inputs and activation
     blend: dict[str, float] = {}
@@ -124,7 +130,7 @@ class Models:
         if name == WEEKLY_PROFILE:
             return inputs.profile
         if name == MLP:
-            owners = (f"{MLP}/{group.number or 0}/{member}" for member in range(self.plan.members))
+            owners = (member_name(group.number, member) for member in range(self.plan.members))
             members = [self.arrays[owner] for owner in owners]
             return mlp.forecast(members, inputs, known=group.number is not None)
-        return recurrent.forecast(name, self.arrays[name], inputs)
+        return recurrent.forecast(self.arrays[name], inputs)

@@ -11,6 +11,7 @@ from trafficlib.flow.inputs.clock import CLOCK_INPUTS
 from trafficlib.flow.inputs.features import Inputs, Named
 from trafficlib.flow.inputs.references import REFERENCES
 from trafficlib.flow.schema import HORIZONS, STEP_MIN
+from trafficlib.layers import feed_forward, relu
 
 TARGET = "target"
 MAX_TARGET = 4  # a detector that comes back to life must not swamp the rest
@@ -89,12 +90,12 @@ class Dense:
         chosen = np.broadcast_arrays(*(columns[name] for name in self.inputs))
         shape = chosen[0].shape
         values = np.stack(chosen, dtype=np.float32).reshape(len(self.inputs), -1).T
-        for layer in range(len(self.weights) // 2):
-            if layer:
-                values = np.tanh(values) if self.activation == "Tanh" else np.maximum(values, 0)
-            values = values @ self.weights[f"matrix_{layer}"]
-            values += self.weights[f"bias_{layer}"]
-        return values.reshape(shape)
+        layers = (
+            (self.weights[f"matrix_{at}"], self.weights[f"bias_{at}"])
+            for at in range(len(self.weights) // 2)
+        )
+        activation = np.tanh if self.activation == "Tanh" else relu
+        return feed_forward(layers, values, activation).reshape(shape)
 
     def forecast(self, table: Table) -> np.ndarray:
         scaled = np.broadcast_to(self.apply(table.columns), table.anchor.shape)

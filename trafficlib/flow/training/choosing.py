@@ -1,10 +1,12 @@
 """Choosing on validation data: the blend, each candidate's error, and its intervals."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import partial
 
 import numpy as np
 
+from trafficlib.arrays import spread
 from trafficlib.flow.inputs.features import inputs_at
 from trafficlib.flow.inputs.references import Earlier, no_past, true_past
 from trafficlib.flow.inputs.scene import Scene
@@ -15,12 +17,17 @@ from trafficlib.flow.models.intervals import (
     situation_of,
     unrest_of,
 )
-from trafficlib.flow.models.stored import BASELINES, LAST_VALUE, WEEKLY_PROFILE, Models
-from trafficlib.flow.pieces import Piece
+from trafficlib.flow.models.stored import BASELINES, BLEND, LAST_VALUE, WEEKLY_PROFILE, Models
+from trafficlib.flow.pieces import Piece, batches
 from trafficlib.flow.schema import HOUR
-from trafficlib.flow.training.sampling import Lessons, batches
+from trafficlib.flow.training.course import Course
+from trafficlib.flow.training.sampling import Lessons
+from trafficlib.runtime.run import Run
 from trafficlib.store.lake import Lake
 
+VALIDATION_WINDOWS = 120_000
+STAND_IN_WINDOWS = 20_000
+GOLDEN_RATIO = 1.618
 BLEND_ROUNDS = 20
 BLEND_WINDOWS = 40_000
 REHEARSED_SHARE = 0.25  # of the moments, forecast once more as if there were no older history
@@ -49,10 +56,32 @@ class Replay:
             np.concatenate([part.real for part in parts]),
         )
 
+    def some_real(self, most: int) -> np.ndarray:
+        windows = np.flatnonzero(self.real)
+        return windows[spread(len(windows), most)]
+
     def error(self, name: str) -> float:
         return float(
             np.nanmean(np.abs(self.forecasts[name] - self.actual)[:, self.real], dtype=float)
         )
+
+
+def choose(run: Run, course: Course, models: Models, names: list[str]) -> dict[str, float]:
+    """Fill in the blend and the intervals, and return every validation error."""
+    share = min(1, VALIDATION_WINDOWS / course.validation_windows)
+    work = partial(replay, course.lake, models, names, course.validation_min_observed_share, share)
+    with run.stage("Choosing on validation data"):
+        parts = run.map(work, course.pieces, "")
+        validation = Replay.join([part for each in parts for part in each])
+        if len(names) > 1:
+            models.plan.blend = choose_blend(validation)
+            validation.forecasts[BLEND] = np.sum(
+                [share * validation.forecasts[name] for name, share in models.plan.blend.items()], 0
+            )
+        for name in validation.forecasts.keys() - BASELINES:
+            calibration = calibrate(validation, name, course.settings.seed)
+            models.arrays[f"intervals/{name}"] = asdict(calibration)
+    return {name: validation.error(name) for name in validation.forecasts}
 
 
 def replay(
@@ -68,8 +97,10 @@ def replay(
 
     def run(earlier: Earlier, share: float) -> Iterator[Replay]:
         scene = Scene(lessons.readings, piece.moments, earlier)
-        spread = np.arange(0, len(lessons.moments), 1 / share).astype(int)
-        for moments in batches(lessons.moments[spread], len(piece.group.stations)):
+        # Each group begins elsewhere, so that between them they have every time of day.
+        phase = (piece.group.number or 0) * GOLDEN_RATIO % 1 * min(1 / share, len(lessons.moments))
+        chosen = np.arange(phase, len(lessons.moments), 1 / share).astype(int)
+        for moments in batches(lessons.moments[chosen], len(piece.group.stations)):
             inputs = inputs_at(scene, moments, models.neighbours(piece.group))
             forecasts = models.forecasts([*names, *BASELINES], inputs, piece.group)
             actual = lessons.readings.ahead(lessons.targets, moments)
@@ -87,8 +118,7 @@ def replay(
 
 def choose_blend(validation: Replay) -> dict[str, float]:
     """Add whichever candidate lowers the error most, again and again, and keep the best mix."""
-    windows = np.flatnonzero(validation.real)
-    windows = windows[:: 1 + len(windows) // BLEND_WINDOWS]
+    windows = validation.some_real(BLEND_WINDOWS)
     actual = validation.actual[:, windows]
     scored = ~np.isnan(actual)
     errors = np.stack(
@@ -110,7 +140,7 @@ def choose_blend(validation: Replay) -> dict[str, float]:
 
 def calibrate(validation: Replay, name: str, seed: int) -> Calibration:
     """Stale forecasts are rare in validation data, so the baselines stand in for them."""
-    real = validation.real
+    real = validation.some_real(STAND_IN_WINDOWS)
     actual = validation.actual[:, real]
     any_old_value = np.random.default_rng(seed).permutation(
         validation.forecasts[LAST_VALUE][:, real], axis=1
@@ -119,6 +149,6 @@ def calibrate(validation: Replay, name: str, seed: int) -> Calibration:
     return Calibration.fit(
         np.concatenate([validation.forecasts[name], profile, any_old_value], axis=1),
         np.concatenate([validation.actual, actual, actual], axis=1),
-        np.r_[validation.situation, np.repeat([PROFILE_ONLY, OLD_VALUE_ONLY], real.sum())],
-        np.r_[validation.unrest, np.ones(2 * real.sum())],
+        np.r_[validation.situation, np.repeat([PROFILE_ONLY, OLD_VALUE_ONLY], len(real))],
+        np.r_[validation.unrest, np.ones(2 * len(real))],
     )

@@ -7,15 +7,17 @@ import pandas as pd
 
 from trafficlib.config import Settings
 from trafficlib.errors import InputError
+from trafficlib.flow.grids import read_history
 from trafficlib.flow.inputs.clock import holiday_country
 from trafficlib.flow.inputs.neighbours import Link, group_stations, read_links
-from trafficlib.flow.inputs.scene import Reach
-from trafficlib.flow.models.stored import Group, Models, Plan
+from trafficlib.flow.inputs.scene import Reach, Readings
+from trafficlib.flow.models.stored import CANDIDATES, Group, Models, Plan
 from trafficlib.flow.pieces import Piece, census, divide, stored_steps
 from trafficlib.flow.schema import DAY, HOUR, step_from, time_of
+from trafficlib.flow.settings import FlowSettings
 from trafficlib.flow.training.sampling import Lessons
 from trafficlib.runtime.run import Run
-from trafficlib.scoring.splits import VALIDATION_SHARE, split_by_time
+from trafficlib.scoring.splits import TEST_SHARE, VALIDATION_SHARE, split_by_time
 from trafficlib.store.lake import Lake
 from trafficlib.task import TrainRequest
 from trafficlib.times import show_time
@@ -23,6 +25,9 @@ from trafficlib.times import show_time
 MAX_FIT_STEPS = 730 * DAY
 MAX_FIT_CELLS = 4_000_000  # of one group, which bounds a task's memory; the newest are used
 PIECE_WINDOWS = 2_000_000
+TOP_UP_STEPS = 7 * DAY  # at least, so that it has every weekday
+# Until this much of the data is new, H2O's capped sample would be nearly what it was.
+REFIT_SHARE, REFIT_STEPS = 0.25, 28 * DAY
 MAX_NEW_STATION_SHARE = 0.05  # with more than this, last night's groups are drawn up afresh
 
 
@@ -40,6 +45,9 @@ class Course:
     validation_min_observed_share: float
     pieces: list[Piece]  # of the validation data
     previous: Models | None
+    tops_up: (
+        bool  # only `previous`'s residual networks are trained on, and on the newest days alone
+    )
     notes: list[str]
 
     @property
@@ -47,8 +55,10 @@ class Course:
         return [Group(*each) for each in enumerate(self.plan.groups)]
 
     def lessons(self, group: Group) -> Lessons:
-        span, observed = self.spans[group.number or 0], self.settings.flow.min_observed_share
-        return Lessons.to_fit(self.lake, group.stations, span, self.plan.reach, observed)
+        span, reach = self.spans[group.number or 0], self.plan.reach
+        steps = reach.steps_behind(span) if self.tops_up else range(span.start - DAY, span.stop)
+        readings = Readings(read_history(self.lake, group.stations, steps), reach)
+        return Lessons.to_fit(readings, span, self.settings.flow.min_observed_share)
 
 
 def plan_course(run: Run, lake: Lake, request: TrainRequest) -> Course:
@@ -72,14 +82,24 @@ def plan_course(run: Run, lake: Lake, request: TrainRequest) -> Course:
     measured = later["measured"].sum() >= 2 * HOUR
     if not measured:
         notes.append("Next to no validation flow was measured, so errors are of imputed values.")
-    if previous:
+    plan = Plan(reach=reach, groups=stations, validate_from=time_of(validation.start))
+    spans = [_fit_span(seen.reindex(group)) for group in stations]
+    if previous and _needs_only_a_top_up(request, previous.plan, flow, fit):
+        plan.fitted_in_full = previous.plan.fitted_in_full or previous.plan.validate_from
+        new_steps = fit.stop - step_from(previous.plan.validate_from)
+        spans = [span[-max(new_steps, TOP_UP_STEPS) :] for span in spans]
+        notes.append(
+            f"Trained the previous version's mlp on the newest days. The other models are as "
+            f"fitted on the data before {show_time(plan.fitted_in_full, flow.zone)}."
+        )
+    elif previous:
         notes.append("Started from the previous version's weights and search.")
     return Course(
         lake=lake,
         settings=run.settings,
-        plan=Plan(reach=reach, groups=stations, validate_from=time_of(validation.start)),
+        plan=plan,
         links=links,
-        spans=[_fit_span(seen.reindex(group)) for group in stations],
+        spans=spans,
         validation=validation,
         validation_windows=int(later["flows"].sum()),
         validation_min_observed_share=flow.min_observed_share if measured else 0,
@@ -87,6 +107,7 @@ def plan_course(run: Run, lake: Lake, request: TrainRequest) -> Course:
             lake, groups, validation, end=validation.stop, windows=PIECE_WINDOWS, slots=run.slots
         ),
         previous=previous,
+        tops_up=plan.fitted_in_full is not None,
         notes=notes,
     )
 
@@ -102,7 +123,7 @@ def _split(lake: Lake, request: TrainRequest) -> tuple[range, range]:
     """The shares are of the stored days, so that missing days cannot leave a part empty."""
     stored = stored_steps(lake)
     start, end = time_of(stored[0]), time_of(stored[-1] + 1)
-    until = request.until or time_of(stored[int(0.9 * len(stored))])
+    until = request.until or time_of(stored[int((1 - TEST_SHARE) * len(stored))])
     seen = stored[stored < step_from(until)]
     if len(seen) < HOUR and (len(seen) or not request.until):
         raise too_little_data("train on")
@@ -156,3 +177,11 @@ def _usable_previous(
         and (~seen.index.isin(np.concatenate(plan.groups))).mean() <= MAX_NEW_STATION_SHARE
     )
     return previous if usable else None
+
+
+def _needs_only_a_top_up(request: TrainRequest, plan: Plan, flow: FlowSettings, fit: range) -> bool:
+    assert request.previous is not None
+    is_whole = set(request.previous.trained.candidates) == set(CANDIDATES)
+    new_steps = fit.stop - step_from(plan.fitted_in_full or plan.validate_from)
+    little_is_new = new_steps < min(REFIT_SHARE * len(fit), REFIT_STEPS)
+    return is_whole and plan.members == flow.members and little_is_new

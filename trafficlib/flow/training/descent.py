@@ -8,7 +8,6 @@ ADAM_DECAY = 0.1
 MUON_DECAY = 0.3
 MUON_MOMENTUM = 0.95
 WARM_UP_SHARE = 0.05
-WARM_START_SHARE = 0.15  # of the steps and of the rate, when last night's weights are the start
 
 
 def descend(
@@ -18,11 +17,10 @@ def descend(
     by_muon: Sequence[torch.Tensor] = (),
     steps: float,
     rate: float,
-    warm: bool,
+    share: float,
 ) -> None:
-    """The rate rises briefly and then falls to zero."""
+    """With that `share` of the steps and of the rate, which rises briefly and falls to zero."""
     torch.set_num_threads(1)  # Spark gives each task one core
-    share = WARM_START_SHARE if warm else 1
     total = max(2, round(share * steps))
     adam = torch.optim.AdamW(by_adam, betas=(0.9, 0.98), weight_decay=ADAM_DECAY, fused=True)
     momenta = [torch.zeros_like(matrix) for matrix in by_muon]

@@ -1,4 +1,4 @@
-"""Training one member of a group's residual network."""
+"""Training the members of a group's residual network."""
 
 import numpy as np
 import torch
@@ -10,25 +10,42 @@ from trafficlib.flow.models import mlp
 from trafficlib.flow.schema import DAY, HORIZONS
 from trafficlib.flow.training.descent import absolute_error, descend
 from trafficlib.flow.training.sampling import Lessons
+from trafficlib.flow.training.starts import Start
 
 RATE = 3e-3
 # How often a station is shown without its identity, its neighbours or its details, as a new
 # station or a plainer file would be.
 HIDDEN_SHARE = 0.1
+NO_PAST_SHARE = 0.04
 OPTIONAL_BLOCKS = ("nearby", "details")
 
 
-def train_member(
-    lessons: Lessons, neighbours: np.ndarray, start: mlp.Weights | None, effort: float, seed: int
+def train_members(
+    lessons: Lessons, neighbours: np.ndarray, starts: dict[int, Start], effort: float, *, ring: bool
+) -> list[mlp.Weights]:
+    """One for each seed in `starts`. With `ring`, the lessons are also shown under other pasts."""
+    scenes, odds = _scenes(lessons, ring)
+    return [
+        _train(lessons, scenes, odds, neighbours, start, effort, np.random.default_rng(seed))
+        for seed, start in starts.items()
+    ]
+
+
+def _train(
+    lessons: Lessons,
+    scenes: list[Scene],
+    odds: list[float],
+    neighbours: np.ndarray,
+    start: Start,
+    effort: float,
+    random: np.random.Generator,
 ) -> mlp.Weights:
-    random = np.random.default_rng(seed)
-    scenes, odds = _scenes(lessons)
     stations = len(lessons.readings.history.stations)
     # Batches and their number both grow as the root of the data, which makes about two passes.
     root = np.sqrt(len(lessons.moments) * stations)
     batch_moments = max(1, round(np.clip(root, 256, 1400) / stations))
     blocks = mlp.mlp_inputs(inputs_at(scenes[0], np.array(lessons.span[:1]), neighbours))
-    initial = start or _initial_weights(blocks, stations, random)
+    initial = start.weights or _initial_weights(blocks, stations, random)
     if not len(lessons.moments):  # no healthy detector; untrained, the network follows the profiles
         return initial
     weights = {name: torch.tensor(values, requires_grad=True) for name, values in initial.items()}
@@ -53,23 +70,18 @@ def train_member(
         by_muon=[weights[name] for name in hidden],
         steps=effort * np.clip(1.6 * root, 300, 2200),
         rate=RATE,
-        warm=bool(start),
+        share=start.share,
     )
     return {name: tensor.detach().numpy() for name, tensor in weights.items()}
 
 
-def _scenes(lessons: Lessons) -> tuple[list[Scene], list[float]]:
+def _scenes(lessons: Lessons, ring: bool) -> tuple[list[Scene], list[float]]:
     """The training days under several pasts, and how often to draw from each."""
     clock = lessons.readings.clock
     days = range(clock.day[DAY], clock.day[-1 - HORIZONS] + 1)  # the history's first day is empty
-    pasts = [
-        (true_past, 0.32),
-        (wrapped(days, 1), 0.32),
-        (wrapped(days, -1), 0.32),
-        (no_past, 0.04),
-    ]
-    scenes = [Scene(lessons.readings, lessons.span, earlier) for earlier, _ in pasts]
-    return scenes, [odds for _, odds in pasts]
+    pasts = [true_past, wrapped(days, 1), wrapped(days, -1)] if ring else [true_past]
+    scenes = [Scene(lessons.readings, lessons.span, earlier) for earlier in (*pasts, no_past)]
+    return scenes, [(1 - NO_PAST_SHARE) / len(pasts)] * len(pasts) + [NO_PAST_SHARE]
 
 
 def _initial_weights(

@@ -4,12 +4,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from trafficlib.flow.models.recurrent import UNITS
 from trafficlib.flow.schema import HORIZONS
 from trafficlib.flow.training.descent import absolute_error, descend
 from trafficlib.flow.training.sampling import Windows
+from trafficlib.flow.training.starts import Arrays, Start
 
 BATCH = 256
+UNITS = 32
 HEAD_UNITS = 64
 
 
@@ -29,14 +30,14 @@ class Recurrent(nn.Module):
         return self.output(self.hidden(torch.cat([*states, context], dim=1)).relu())
 
 
-def train_recurrent(
-    kind: str, windows: Windows, start: dict[str, np.ndarray] | None, effort: float, seed: int
-) -> dict[str, np.ndarray]:
+def train_recurrent(kind: str, windows: Windows, start: Start, effort: float, seed: int) -> Arrays:
     torch.manual_seed(seed)
     sequences, context, target, scale = (torch.tensor(array) for array in windows)
     network = Recurrent(kind, context.shape[1])
-    if start:
-        network.load_state_dict({name: torch.tensor(values) for name, values in start.items()})
+    if start.weights:
+        network.load_state_dict(
+            {name: torch.tensor(values) for name, values in start.weights.items()}
+        )
 
     def batch_loss() -> torch.Tensor:
         rows = torch.randint(len(target), (BATCH,))
@@ -44,6 +45,6 @@ def train_recurrent(
 
     steps = effort * np.clip(6 * np.sqrt(len(target)), 200, 2500)
     descend(
-        batch_loss, by_adam=list(network.parameters()), steps=steps, rate=1e-2, warm=bool(start)
+        batch_loss, by_adam=list(network.parameters()), steps=steps, rate=1e-2, share=start.share
     )
     return {name: tensor.numpy() for name, tensor in network.state_dict().items()}

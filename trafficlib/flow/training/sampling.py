@@ -1,20 +1,18 @@
 """Inputs with their outcomes: all of a group's, and capped samples for the shared models."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from trafficlib.flow.health_panels import BadDay, bad_days
 from trafficlib.flow.inputs.features import Inputs, Named, inputs_at
-from trafficlib.flow.inputs.history import History
-from trafficlib.flow.inputs.scene import Reach, Readings, Scene
+from trafficlib.flow.inputs.scene import Readings, Scene
 from trafficlib.flow.models.recurrent import recurrent_inputs
 from trafficlib.flow.models.tabular import MAX_TARGET, TARGET, table_of
-from trafficlib.flow.schema import DAY, HORIZONS, HOUR
-from trafficlib.store.lake import Lake
-
-BATCH_WINDOWS = 2048  # small enough for a batch's arrays to stay in the processor's cache
+from trafficlib.flow.pieces import batches
+from trafficlib.flow.schema import HORIZONS, HOUR
 
 
 @dataclass(frozen=True)
@@ -36,14 +34,14 @@ class Lessons:
         return cls(readings, span, targets, moments[live & followed])
 
     @classmethod
-    def to_fit(
-        cls, lake: Lake, stations: list[str], span: range, reach: Reach, min_observed_share: float
-    ) -> "Lessons":
+    def to_fit(cls, readings: Readings, span: range, min_observed_share: float) -> "Lessons":
         """Where next to nothing was measured, imputed values are all that there is to learn."""
-        history = History.read(lake, stations, range(span.start - DAY, span.stop))
-        readings = Readings(history, reach)
         lessons = cls.of(readings, span, min_observed_share)
         return lessons if len(lessons.moments) >= len(span) / 20 else cls.of(readings, span, 0)
+
+    def unhealthy(self, min_observed_share: float) -> set[BadDay]:
+        status = self.readings.status_on_days_of(self.span, min_observed_share)
+        return bad_days(self.readings.history.stations, status.items())
 
     def scaled_targets(self, inputs: Inputs, moments: np.ndarray) -> np.ndarray:
         """(horizon, moment, station), and NaN where the inputs are stale."""
@@ -73,11 +71,6 @@ class Sample:
         }
         parts = zip(*(sample.windows for sample in samples), strict=True)
         return cls(table, Windows(*map(np.concatenate, parts)))
-
-
-def batches(moments: np.ndarray, stations: int) -> Iterator[np.ndarray]:
-    size = max(1, BATCH_WINDOWS // stations)
-    return (moments[start : start + size] for start in range(0, len(moments), size))
 
 
 def draw(

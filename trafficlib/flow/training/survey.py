@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from trafficlib.flow.health_panels import BadDay, bad_days
+from trafficlib.flow.health_panels import BadDay
 from trafficlib.flow.inputs.neighbours import neighbour_weights
 from trafficlib.flow.inputs.scene import Scene
 from trafficlib.flow.models.stored import Group
@@ -67,7 +67,7 @@ def _survey_group(course: Course, group: Group) -> _Found:
         neighbours = neighbour_weights(scene, course.links)
     rows, seed = course.settings.flow.search.rows / len(course.groups), course.settings.seed
     samples = draw(lessons, scene, neighbours, rows=rows, per_window=ROWS_PER_WINDOW, seed=seed)
-    return _Found(neighbours, samples, _unhealthy(course, lessons))
+    return _Found(neighbours, samples, lessons.unhealthy(course.settings.flow.min_observed_share))
 
 
 def _survey_piece(course: Course, neighbours: dict[str, np.ndarray], piece: Piece) -> _Found:
@@ -81,10 +81,4 @@ def _survey_piece(course: Course, neighbours: dict[str, np.ndarray], piece: Piec
         per_window=HORIZONS if course.validation_windows < FEW_WINDOWS else ROWS_PER_WINDOW,
         seed=course.settings.seed,
     )
-    return _Found(own, samples, _unhealthy(course, lessons))
-
-
-def _unhealthy(course: Course, lessons: Lessons) -> set[BadDay]:
-    readings = lessons.readings
-    status = readings.status_on_days_of(lessons.span, course.settings.flow.min_observed_share)
-    return bad_days(readings.history.stations, status.items())
+    return _Found(own, samples, lessons.unhealthy(course.settings.flow.min_observed_share))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from trafficlib.arrays import owners, spans, starts_of
 from trafficlib.route.matching.lattice import (
     CUT_OFF,
     FIX,
@@ -20,7 +21,6 @@ from trafficlib.route.matching.lattice import (
 from trafficlib.route.network.nearby import build_grid
 from trafficlib.route.network.roads import Roads
 from trafficlib.route.network.search import build_graph, new_workspace
-from trafficlib.route.ragged import owners, spans, starts_of
 
 BREAK = -1  # stands after each unbroken piece of a drive, and before a short history
 COST_PER_M = np.array([1.0, 1.0, 1.05, 1.15, 1.6])  # drivers keep to the larger roads

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from trafficlib.arrays import spans
 from trafficlib.errors import InputError
 from trafficlib.route.matching.matcher import Matcher, Tracks
 from trafficlib.route.network.roads import Roads
-from trafficlib.route.ragged import spans
 
 SAME_REGION_M = 30_000
 SNUG_M = 9.0  # a median distance to the nearest road that raises no suspicion

@@ -10,14 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trafficlib.errors import InputError
-from trafficlib.files.find import find_sources
-from trafficlib.route.clean import DAY_S, ORDER, trip_starts
+from trafficlib.files.find import Source, find_sources
+from trafficlib.route.clean import ORDER, trip_starts
 from trafficlib.route.matching.lattice import OFF_MAP
 from trafficlib.route.matching.matcher import BREAK
 from trafficlib.route.matching.misfit import refuse_elsewhere, refuse_shifted
 from trafficlib.route.matching.stored import (
     ROADS,
     TRIPS,
+    require_map,
     stored_matcher,
     stored_roads,
     stored_trips,
@@ -28,10 +29,13 @@ from trafficlib.route.network.osm import read_osm
 from trafficlib.route.network.roads import Roads
 from trafficlib.route.week import zone_at
 from trafficlib.runtime.run import Run
-from trafficlib.store.lake import Draft, Part
+from trafficlib.store.lake import Draft
+from trafficlib.store.manifest import Part
 from trafficlib.task import ReadOptions
+from trafficlib.units import DAY_S
 
 SAMPLE_FIXES = 2000
+GROUP_TRIPS = 4096  # in a row group, so that reading an hour of a large fleet skips the rest
 
 
 @dataclass(frozen=True)
@@ -43,42 +47,49 @@ class Rematched:
 
 
 def update_trips(run: Run, draft: Draft, days: list[int], options: ReadOptions) -> list[str]:
+    settings, facts = options.settings.route, draft.catalog.facts
     if options.roads:
-        with run.stage("Reading the map"):
-            _store_map(draft, options.roads)
-    roads, settings, facts = stored_roads(draft), options.settings.route, draft.catalog.facts
-    facts["zone"] = settings.zone or facts.get("zone") or zone_at(*roads.centre[:, None])
+        [source, *more] = find_sources([options.roads])
+        if more:
+            raise InputError(
+                f"--roads takes one OpenStreetMap file, but {options.roads} holds {1 + len(more)}."
+            )
+        content, centre = run.call(partial(_read_map, draft, source), "Reading the map")
+        draft.put_blob(ROADS, content)
+        facts["centre"] = json.dumps(centre)
+    require_map(draft)
+    centre_lon_lat = np.array(json.loads(facts["centre"]))[:, None]
+    facts["zone"] = settings.zone or facts.get("zone") or zone_at(*centre_lon_lat)
     basis = {"map": draft.catalog.blobs[ROADS], "gps_noise_m": str(float(settings.gps_noise_m))}
     reuse = basis.items() <= facts.items()
-    facts |= basis | {"centre": json.dumps(roads.centre.tolist())}
+    facts |= basis
     days = days if reuse else sorted({*draft.parts(), *draft.parts(TRIPS)})
-    tasks = min(len(days), 4 * run.slots)
-    work = partial(
-        _rematch_days, draft, settings.trip_gap_s, reuse, SAMPLE_FIXES // len(days or [0])
-    )
-    groups = run.map(work, [days[at::tasks] for at in range(tasks)], "Matching trips to the map")
-    results = [result for group in groups for result in group]
+    work = partial(_rematch, draft, settings.trip_gap_s, reuse, SAMPLE_FIXES // len(days or [0]))
+    results = run.map_many(work, days, "Matching trips to the map")
     account = sum((result.account for result in results), Counter[str]())
     if account["fixes"]:
         some_xy = np.vstack([result.some_xy for result in results])
-        refuse_elsewhere(roads, some_xy)
-        refuse_shifted(stored_matcher(draft), some_xy)
+        run.call(partial(_refuse_misfit, draft, some_xy), "Checking that the GPS fits the map")
     for result in results:
         draft.put(TRIPS, result.day, result.part)
     return _describe(account)
 
 
-def _store_map(draft: Draft, path: str) -> None:
-    sources = find_sources([path])
-    if len(sources) > 1:
-        raise InputError(f"--roads takes one OpenStreetMap file, but {path} holds {len(sources)}.")
-    roads = build_roads(read_osm(sources[0].load().getvalue(), sources[0].name))
+def _read_map(draft: Draft, source: Source) -> tuple[bytes, list[float]]:
+    """The roads as they are stored, and their centre."""
+    roads = build_roads(read_osm(source.load().getvalue(), source.name))
     if ROADS in draft.catalog.blobs and not _overlap(stored_roads(draft), roads):
         raise InputError(
-            f"{path} maps another place than this home's map does. A home has one map: "
+            f"{source.name} maps another place than this home's map does. A home has one map: "
             "use another --home for another city."
         )
-    draft.put_blob(ROADS, roads.to_bytes())
+    return roads.to_bytes(), roads.centre.tolist()
+
+
+def _refuse_misfit(draft: Draft, some_xy: np.ndarray) -> None:
+    matcher = stored_matcher(draft)
+    refuse_elsewhere(matcher.roads, some_xy)
+    refuse_shifted(matcher, some_xy)
 
 
 def _overlap(old: Roads, new: Roads) -> bool:
@@ -92,29 +103,26 @@ def _overlap(old: Roads, new: Roads) -> bool:
     return max(share_inside(old, new), share_inside(new, old)) > 0.3
 
 
-def _rematch_days(
-    draft: Draft, gap_s: float, reuse: bool, sample: int, days: list[int]
-) -> list[Rematched]:
-    matcher, results = stored_matcher(draft), []
-    for day in days:
-        trips = _trips_begun_on(draft, day, matcher.roads, gap_s)
-        old = stored_trips(draft, [day] if reuse else [])
-        new = match_trips(trips.take(~np.isin(trips.fingerprint, old.fingerprint)), matcher)
-        table = join_trips([old.take(np.isin(old.fingerprint, trips.fingerprint)), new]).table
-        order = [(name, "ascending") for name in ("start_s", "taxi_id", "trip_id")]
-        some_xy = np.random.default_rng(0).permutation(new.tracks.xy)[: sample + 1]
-        part = draft.write(TRIPS, day, table.sort_by(order))
-        results.append(Rematched(day, part, _account(new), some_xy))
-    return results
+def _rematch(draft: Draft, gap_s: float, reuse: bool, sample: int, day: int) -> Rematched:
+    matcher = stored_matcher(draft)
+    trips = _trips_begun_on(draft, day, matcher.roads, gap_s)
+    old = stored_trips(draft, [day] if reuse else [])
+    new = match_trips(trips.take(~np.isin(trips.fingerprint, old.fingerprint)), matcher)
+    table = join_trips([old.take(np.isin(old.fingerprint, trips.fingerprint)), new]).table
+    table = table.sort_by([(name, "ascending") for name in ("start_s", "taxi_id", "trip_id")])
+    part = draft.write(TRIPS, day, table, row_group_size=GROUP_TRIPS)
+    some_xy = np.random.default_rng(0).permutation(new.tracks.xy)[: sample + 1].copy()
+    return Rematched(day, part, _account(new), some_xy)
 
 
 def _trips_begun_on(draft: Draft, day: int, roads: Roads, gap_s: float) -> Trips:
-    own = draft.read(shards=[day])
-    if own is None:
+    if day not in draft.parts():
         return stored_trips(draft, [])
-    same_trips = pc.field("trip_id").isin(own["trip_id"].unique())
-    around = draft.read(shards=[day - 1, day + 1], where=same_trips)
-    fixes = own if around is None else pa.concat_tables([own, around]).sort_by(ORDER)
+    fixes = draft.read(shards=[day])
+    if beside := sorted(draft.parts().keys() & {day - 1, day + 1}):
+        same_trips = pc.field("trip_id").isin(fixes["trip_id"].unique())
+        around = draft.read(shards=beside, where=same_trips)
+        fixes = pa.concat_tables([fixes, around]).sort_by(ORDER)
     trips = trips_from_fixes(fixes, roads, trip_starts(fixes, gap_s))
     return trips.take(trips.start_s // DAY_S == day)
 

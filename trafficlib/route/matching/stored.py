@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow.compute as pc
 
 from trafficlib.errors import InputError
-from trafficlib.route.clean import DAY_S
 from trafficlib.route.matching.matcher import Matcher
 from trafficlib.route.matching.trips import TRIP_SCHEMA, Trips
 from trafficlib.route.network.roads import Roads
 from trafficlib.store.lake import Lake
+from trafficlib.units import DAY_S
 
 TRIPS = "trips"
 ROADS = "roads"
@@ -18,19 +18,21 @@ ROADS = "roads"
 _matchers: dict[tuple[str, str], Matcher] = {}  # the last one, for a worker's next task
 
 
-def stored_roads(lake: Lake) -> Roads:
-    blob = lake.blob(ROADS)
-    if blob is None:
+def require_map(lake: Lake) -> None:
+    if ROADS not in lake.catalog.blobs:
         raise InputError(
             "This home has no map yet. Add --roads OSM_FILE to `trafficlib ingest route`, "
             "with an OpenStreetMap extract of the city."
         )
-    return Roads.from_bytes(blob)
+
+
+def stored_roads(lake: Lake) -> Roads:
+    return Roads.from_bytes(lake.blob(ROADS))
 
 
 def stored_matcher(lake: Lake) -> Matcher:
     """The one that matched the stored trips."""
-    key = lake.catalog.blobs.get(ROADS, ""), lake.catalog.facts["gps_noise_m"]
+    key = lake.catalog.blobs[ROADS], lake.catalog.facts["gps_noise_m"]
     if key not in _matchers:
         _matchers.clear()
         _matchers[key] = Matcher(stored_roads(lake), float(key[1]))
@@ -38,8 +40,10 @@ def stored_matcher(lake: Lake) -> Matcher:
 
 
 def stored_trips(lake: Lake, shards: Sequence[int], where: pc.Expression | None = None) -> Trips:
-    table = lake.read(TRIPS, shards, where=where)
-    return Trips(TRIP_SCHEMA.empty_table() if table is None else table.cast(TRIP_SCHEMA))
+    """Of those of the shards that the lake has."""
+    stored = [shard for shard in shards if shard in lake.parts(TRIPS)]
+    table = lake.read(TRIPS, stored, where=where) if stored else TRIP_SCHEMA.empty_table()
+    return Trips(table.cast(TRIP_SCHEMA))
 
 
 def shards_between(lake: Lake, since_s: float = -np.inf, until_s: float = np.inf) -> list[int]:

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trafficlib.arrays import PairIndex, best_of, ranks, shares
 from trafficlib.route.counts import mix
 from trafficlib.route.matching.matcher import BREAK
 from trafficlib.route.models.model import Model
 from trafficlib.route.models.paths import Paths
-from trafficlib.route.ragged import best_of, ranks, shares
 
 BEAM_WIDTH = 16  # paths kept for each trip
 NEGLIGIBLE = 0.01  # as a share of the chance of the trip's likeliest path
@@ -29,9 +29,7 @@ class Odds(NamedTuple):
         return self._replace(chance=total * kept * shares(self.trip, self.chance**power))
 
     def of(self, trip: np.ndarray, junction: np.ndarray) -> np.ndarray:
-        keys, wanted = np.append(self.trip << 32 | self.junction, 2**62), trip << 32 | junction
-        found = np.searchsorted(keys, wanted)
-        return np.where(keys[found] == wanted, np.append(self.chance, 0)[found], 0)
+        return np.append(self.chance, 0)[PairIndex(self.trip, self.junction).find(trip, junction)]
 
 
 class Outlook(NamedTuple):

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from trafficlib.arrays import run_starts
 from trafficlib.route.counts import Counts, with_slot
 from trafficlib.route.models.habits import run_keys
 from trafficlib.route.models.model import Model
 from trafficlib.route.models.paths import Choices, Paths
 from trafficlib.route.network.roads import Roads
-from trafficlib.route.ragged import run_starts
 
 SMOOTHING = 8.0
 

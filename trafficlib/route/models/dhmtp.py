@@ -11,6 +11,7 @@ import numpy as np
 from hmmlearn.hmm import CategoricalHMM
 from scipy.sparse import csr_array
 
+from trafficlib.arrays import PairIndex
 from trafficlib.route.matching.matcher import BREAK
 from trafficlib.route.models.chains import SMOOTHING, back_off, tally
 from trafficlib.route.models.habits import ORDER, Habits, run_keys
@@ -28,7 +29,7 @@ class Probabilities:
         matrix.sum_duplicates()
         self.matrix = matrix
         entries = matrix.tocoo()
-        self._keys = np.r_[entries.row.astype(np.int64) << 32 | entries.col, 2**62]
+        self._index = PairIndex(entries.row, entries.col)
         self._values = np.r_[entries.data, 0]
 
     @classmethod
@@ -38,9 +39,7 @@ class Probabilities:
         return cls(csr_array((count / np.bincount(row, count)[row], (row, column)), shape))
 
     def at(self, row: np.ndarray, column: np.ndarray) -> np.ndarray:
-        keys = row.astype(np.int64) << 32 | column
-        found = np.searchsorted(self._keys, keys)
-        return np.where(self._keys[found] == keys, self._values[found], 0)
+        return self._values[self._index.find(row, column)]
 
     def then(self, other: "Probabilities") -> "Probabilities":
         """The matrix product, without the entries too small to matter."""

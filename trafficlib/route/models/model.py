@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from trafficlib.arrays import shares, softmax
 from trafficlib.route.matching.matcher import BREAK
 from trafficlib.route.models.habits import Habits
 from trafficlib.route.models.paths import Choices, Paths, Whereabouts
-from trafficlib.route.ragged import shares, softmax
 
 TURNING_BACK = 0.01
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trafficlib.arrays import latest, spans
 from trafficlib.route.matching.lattice import OFF_MAP, STOOD
 from trafficlib.route.matching.matcher import BREAK, Matcher, Tracks, write_drives
 from trafficlib.route.matching.trips import Trips
 from trafficlib.route.models.habits import Context
 from trafficlib.route.network.roads import Roads
-from trafficlib.route.ragged import spans
 
 HISTORY = 16  # links that a model may look back on
 STALE_M = 300.0  # a forecast starts from the last fix on the map only if the taxi is still near it
@@ -87,8 +87,8 @@ def locate(tracks: Tracks, context: Context, matcher: Matcher) -> Whereabouts:
     first, last = tracks.first_fix[:-1], tracks.first_fix[1:] - 1
     # The latest fix that placed the vehicle anew, up to each fix.
     placed = (fixes["outcome"] != OFF_MAP) & (fixes["outcome"] != STOOD)
-    latest = np.maximum.accumulate(np.where(placed, np.arange(len(fixes)), -1))
-    fix = latest[last]
+    placed_at = latest(placed)
+    fix = placed_at[last]
     is_near = (fix >= first) & (np.hypot(*(tracks.xy[last] - tracks.xy[fix]).T) < STALE_M)
     trip, row = spans(fixes["first_state"][fix] * is_near, fixes["end_state"][fix] * is_near)
 
@@ -97,7 +97,7 @@ def locate(tracks: Tracks, context: Context, matcher: Matcher) -> Whereabouts:
     ends = HISTORY * np.arange(1, len(row) + 1)
     write_drives(steps, state["step"].copy(), ends, HISTORY, links.ravel())
     goes_on = state["before"] >= 0
-    before = np.where(goes_on, latest[fix - 1], fix)
+    before = np.where(goes_on, placed_at[fix - 1], fix)
     earlier_step = states["step"][np.where(goes_on, state["before"], row)]
     return Whereabouts(
         Paths.starting(context, trip, links),

@@ -8,13 +8,14 @@ from functools import cached_property
 
 import numpy as np
 
+from trafficlib.arrays import shares, softmax
+from trafficlib.layers import feed_forward
 from trafficlib.route.matching.matcher import BREAK
 from trafficlib.route.models.chains import SMOOTHING, back_off, tally
 from trafficlib.route.models.districts import Destinations
 from trafficlib.route.models.habits import ORDER, context_keys, run_keys, spot_keys
 from trafficlib.route.models.model import Model
 from trafficlib.route.models.paths import HISTORY, Choices, Paths, Whereabouts
-from trafficlib.route.ragged import shares, softmax
 
 LAYERS = 3
 LANDMARKS = (3, 8)  # how many links back lie the points that a path's heading is judged from
@@ -33,12 +34,11 @@ class Ranker(Model):
         return softmax(whereabouts.paths.trip, self._score("link", self.link_features(whereabouts)))
 
     def _score(self, network: str, features: np.ndarray) -> np.ndarray:
-        values = features
-        for layer in range(LAYERS):
-            values = np.maximum(values, 0) if layer else values
-            values = values @ self.parameters[f"{network}_weight_{layer}"]
-            values += self.parameters[f"{network}_bias_{layer}"]
-        return features[:, 0] + values[:, 0]
+        layers = (
+            (self.parameters[f"{network}_weight_{at}"], self.parameters[f"{network}_bias_{at}"])
+            for at in range(LAYERS)
+        )
+        return features[:, 0] + feed_forward(layers, features)[:, 0]
 
     def turn_features(self, paths: Paths, choices: Choices) -> np.ndarray:
         hour = paths.context.hour[paths.trip[choices.path]] * (2 * np.pi / 24)

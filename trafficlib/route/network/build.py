@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trafficlib.arrays import starts_of
 from trafficlib.route.network.osm import Extract, Street
 from trafficlib.route.network.restrictions import Link, forbidden_sequences, legal_turns
 from trafficlib.route.network.roads import Roads, projection
-from trafficlib.route.ragged import starts_of
 
 
 class Side(NamedTuple):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from trafficlib.arrays import owners, spans, starts_of
 from trafficlib.route.network.roads import Roads
-from trafficlib.route.ragged import owners, spans, starts_of
 
 MAX_CELLS = 4_000_000
 SEGMENT = np.dtype(

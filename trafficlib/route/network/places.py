@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from trafficlib.arrays import best_of, ranks
 from trafficlib.route.counts import mix
 from trafficlib.route.network.roads import Roads
-from trafficlib.route.ragged import best_of, ranks
 
 BATCH_LINKS = 10_000
 NAMED_PLACES = 3  # how many a forecast lists

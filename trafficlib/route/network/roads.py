@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from pyproj import Proj
 
-from trafficlib.route.ragged import owners, starts_of
+from trafficlib.arrays import PairIndex, owners, starts_of
 
 MOTORWAY, MAIN, COLLECTOR, LOCAL, SERVICE = range(5)
 ROAD_CLASSES = 5
@@ -126,14 +126,12 @@ class Roads:
         return same_road & (self.link_forward[before] != self.link_forward[after])
 
     @cached_property
-    def _turn_keys(self) -> np.ndarray:
-        return np.append(self.turn_from << 32 | self.turn_to, 2**62)
+    def _turns(self) -> PairIndex:
+        return PairIndex(self.turn_from, self.turn_to)
 
     def turn_between(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
         """The turn from each link onto the next, or the number of turns where there is none."""
-        keys = before.astype(np.int64) << 32 | after
-        found = np.searchsorted(self._turn_keys, keys)
-        return np.where(self._turn_keys[found] == keys, found, len(self.turn_to))
+        return self._turns.find(before, after)
 
     def street(self, link: int) -> str | None:
         name = self.road_name[self.link_road[link]]

@@ -3,11 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
-from trafficlib.files.block import TIME
+from trafficlib.arrays import TIME, spans, starts_of
 from trafficlib.route.city import City
 from trafficlib.route.models.model import Model
 from trafficlib.route.network.roads import Roads
-from trafficlib.route.ragged import spans, starts_of
 from trafficlib.route.traffic.load import SLOT_S
 from trafficlib.route.traffic.moment import SLOTS, Traffic
 from trafficlib.route.traffic.speeds import whole_links

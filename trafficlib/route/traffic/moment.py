@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from trafficlib.arrays import best_of, text_keys
 from trafficlib.route.city import City
 from trafficlib.route.clean import trip_starts
 from trafficlib.route.forecaster import under_way
@@ -13,11 +14,11 @@ from trafficlib.route.matching.trips import Trips, join_trips, match_trips, trip
 from trafficlib.route.models.habits import context_of
 from trafficlib.route.models.model import Model
 from trafficlib.route.models.paths import Paths, locate
-from trafficlib.route.ragged import best_of, text_keys
 from trafficlib.route.traffic.load import SLOT_S
 from trafficlib.route.traffic.speeds import NEWS_FADES_S, whole_links
 from trafficlib.route.week import hour_of_week
 from trafficlib.store.lake import Lake
+from trafficlib.units import DAY_S
 
 SLOTS = 6
 FUTURES = 1000  # paths drawn in all, shared among the trips under way
@@ -47,7 +48,7 @@ class Traffic:
     def _slowness(self) -> np.ndarray:
         speeds, links = self.city.speeds, np.arange(self.city.roads.link_count)
         news = speeds.news(self.trips.take(self.trips.has_fare), self.city.facts.zone)
-        return speeds.recent_slowness(news, links, np.full(len(links), self.now_s + 1), 86_400)
+        return speeds.recent_slowness(news, links, np.full(len(links), self.now_s + 1), DAY_S)
 
     def slowness(self, ahead_s: float) -> np.ndarray:
         """How much longer than usual each link will take. News fades as time goes on."""

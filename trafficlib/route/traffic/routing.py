@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from trafficlib.arrays import TIME, best_of
 from trafficlib.errors import InputError
-from trafficlib.files.block import TIME
 from trafficlib.route.city import City
 from trafficlib.route.matching.lattice import STATE
 from trafficlib.route.matching.matcher import BREAK
 from trafficlib.route.network.roads import Point, Roads
 from trafficlib.route.network.search import Graph, build_graph, new_workspace, sweep
-from trafficlib.route.ragged import best_of
 from trafficlib.route.traffic.moment import Traffic
 from trafficlib.route.traffic.speeds import TOP_SPEED_MPS, Passages
 

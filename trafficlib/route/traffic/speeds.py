@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trafficlib.arrays import spans
 from trafficlib.route.matching.matcher import BREAK
 from trafficlib.route.matching.trips import Trips
 from trafficlib.route.models.districts import DISTRICTS
 from trafficlib.route.network.roads import MOTORWAY, ROAD_CLASSES, Roads
-from trafficlib.route.ragged import spans
 from trafficlib.route.week import PERIOD_OF_HOUR, PERIODS, WEEK_HOURS, hour_of_week
 
 ROUNDS = 8

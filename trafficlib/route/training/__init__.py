@@ -1,1 +1,1 @@
-"""Training and scoring a version on Spark."""
+"""Training a version on Spark."""

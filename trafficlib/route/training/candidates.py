@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from trafficlib.arrays import spread
 from trafficlib.route.city import model_class
+from trafficlib.route.evaluation.exam import Exam, Marks, calibrate, mark
 from trafficlib.route.matching.trips import Trips
 from trafficlib.route.models.baselines import fit_tpmo
 from trafficlib.route.models.habits import Habits, count_trips
 from trafficlib.route.models.model import Model
 from trafficlib.route.network.places import neighbour_sets
-from trafficlib.route.ragged import spread
 from trafficlib.route.settings import RouteSettings
-from trafficlib.route.training.exam import Exam, Marks, calibrate, mark
 
 TUNING_QUESTIONS = 2000
 CURVE_QUESTIONS = 800
@@ -78,7 +78,7 @@ def fit_candidate(study: Study, name: str) -> Candidate:
 
 
 def _fit_ranker(study: Study) -> Parameters:
-    from trafficlib.route.models.ranker_training import fit_ranker
+    from trafficlib.route.training.ranker import fit_ranker
 
     return fit_ranker(
         study.habits,

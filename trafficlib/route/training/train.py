@@ -10,6 +10,7 @@ import numpy as np
 
 from trafficlib.errors import InputError
 from trafficlib.route.city import MODELS, City, Facts, open_arrays, save_arrays, save_counts
+from trafficlib.route.evaluation.exam import METRIC, Exam, Marks, choose_moments
 from trafficlib.route.intake import INTAKE
 from trafficlib.route.matching.stored import ROADS, stored_matcher, trips_during
 from trafficlib.route.matching.trips import Trips
@@ -19,7 +20,7 @@ from trafficlib.route.network.places import nearest_names
 from trafficlib.route.traffic.load import Load
 from trafficlib.route.traffic.speeds import drives_of, fit_speeds
 from trafficlib.route.traffic.travel import fit_trip_time, hourly_pace, journeys
-from trafficlib.route.training import charts
+from trafficlib.route.training import panels
 from trafficlib.route.training.candidates import (
     Candidate,
     Parameters,
@@ -27,25 +28,19 @@ from trafficlib.route.training.candidates import (
     fit_candidate,
     learning_curve,
 )
-from trafficlib.route.training.exam import Exam, Marks, choose_moments
-from trafficlib.route.training.gathering import (
-    Census,
-    choose_split,
-    count_until,
-    sample_between,
-    take_census,
-)
+from trafficlib.route.training.counting import count_until
+from trafficlib.route.training.gathering import Census, choose_split, sample_between, take_census
 from trafficlib.runtime.run import Run
 from trafficlib.scoring.splits import TimeSplit
 from trafficlib.store.lake import Lake
 from trafficlib.task import Trained, TrainRequest
 from trafficlib.times import show_time
+from trafficlib.units import DAY_S
 
-METRIC = "share of wrong junctions, steps 1 to 4"
 VALIDATION_TRIPS, VALIDATION_QUESTIONS = 6000, 6000
 SAMPLE_FIXES_PER_TRIP = 25  # denser trips make the sample smaller, so that its size is bounded
 CURVE_TRIPS = (100, 500, 2000, 10_000)
-TIMED_S = 86_400  # trip times are calibrated on this much of the end of validation
+TIMED_S = DAY_S  # trip times are calibrated on this much of the end of validation
 
 
 def train(run: Run, lake: Lake, request: TrainRequest, folder: Path) -> Trained:
@@ -69,13 +64,15 @@ def train(run: Run, lake: Lake, request: TrainRequest, folder: Path) -> Trained:
         f"{show_time(split.validate_from, zone)}, and validated at {len(exam.moments):,} moments "
         "of later trips."
     )
+    if habits.counts.floor > 1:
+        notes.append(f"Left out habits seen under {habits.counts.floor} times, to bound the model.")
     return Trained(
         served=min(errors, key=errors.__getitem__),
         candidates=errors,
         metric=METRIC,
         seen_until=split.until,
         notes=notes,
-        panels=charts.training_panels(candidates, curves),
+        panels=panels.training_panels(candidates, curves),
     )
 
 
@@ -91,11 +88,8 @@ def _fit(
         "city": fit_city,
         **{size: partial(learning_curve, trip_count=size) for size in sizes},
     }
-    shared = run.context.broadcast(study)
-    try:
+    with run.sharing(study) as shared:
         results = run.map(lambda job: job(shared.value), list(jobs.values()), "Fitting models")
-    finally:
-        shared.destroy()
     done = dict(zip(jobs, results, strict=True))
     return done["city"], [done[name] for name in names], {size: done[size] for size in sizes}
 

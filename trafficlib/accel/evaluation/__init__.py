@@ -1,0 +1,1 @@
+"""Replaying a version over the test vehicles."""

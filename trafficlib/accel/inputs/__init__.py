@@ -1,0 +1,1 @@
+"""From clean rows to what the networks read."""

@@ -1,0 +1,1 @@
+"""How each stored candidate forecasts, in NumPy."""

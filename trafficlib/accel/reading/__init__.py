@@ -1,0 +1,1 @@
+"""From NGSIM's files and users' tables to clean tracks."""

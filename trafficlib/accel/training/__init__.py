@@ -1,0 +1,1 @@
+"""Fitting the networks in torch, and building the candidates from them."""

@@ -1,0 +1,1 @@
+"""Scoring models: the questions, and the replay of a version over the test trips."""
