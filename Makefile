@@ -2,7 +2,7 @@ PYTHON ?= python3.11
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: install demo test lint manual-test cluster-test java
+.PHONY: install demo test lint manual-test cluster-test bench java
 
 install: .venv/installed
 
@@ -22,6 +22,11 @@ manual-test: java install
 
 cluster-test: java install .venv/mlflow/installed
 	$(BIN)/pytest -m cluster
+
+bench: java install
+	@test -n "$(DATA)" || { echo "Name the data: make bench DATA=folder. See docs/benchmarks.md."; exit 2; }
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	@$(BIN)/python benchmarks/run.py "$(DATA)" $(ONLY) $(if $(CACHE),--cache "$(CACHE)")
 
 .venv/installed: pyproject.toml constraints.txt
 	@python=; for each in $(PYTHON) python3 python; do \

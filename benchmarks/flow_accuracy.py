@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from lives import PEMS08_SPLIT
 from timing import timed
 
 from trafficlib.home import Home
 from trafficlib.panels import Table
 
-PEMS08_SPLIT = ["--validate-from", "2016-08-07T04:40", "--until", "2016-08-19T13:55"]
 PEMS08_TEST_FROM = 14_279
 WEEK = 2016
 

@@ -17,7 +17,8 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 FIRST_DAY = pd.Timestamp("2019-06-03")
-DAY_MS = 86_400_000
+DAY_S = 86_400
+DAY_MS = 1000 * DAY_S
 TILE_DEGREES = 0.3  # wider than the city, so that its fares to the airport stay off the next copy
 TILE_IDS = 10**7
 PLAIN = csv.WriteOptions(include_header=False, quoting_style="none")
@@ -48,10 +49,30 @@ class Inputs:
 
         return [daily(day) for day in days]
 
+    def as_one_file(self, days: list[Path]) -> Path:
+        def write(path: Path) -> None:
+            with path.open("wb") as file:
+                file.writelines(gzip.decompress(day.read_bytes()) for day in days)
+
+        return self._once(f"{days[0].parent.name}-{len(days)}-days.txt", write)
+
+    def as_small_files(self, days: list[Path]) -> Path:
+        """One for each station and day."""
+
+        def write(folder: Path) -> None:
+            folder.mkdir()
+            for number, day in enumerate(days):
+                lines = gzip.decompress(day.read_bytes()).splitlines(keepends=True)
+                for station in range(stations := len(lines) // 288):
+                    path = folder / f"{number}-{station}.txt"
+                    path.write_bytes(b"".join(lines[station::stations]))
+
+        return self._once(f"{days[0].parent.name}-{len(days)}-days-small", write)
+
     def metadata(self) -> Path:
         return self.data / "flow/clearinghouse/d12_text_meta.txt"
 
-    def tracks(self, copies: int, first_frames: int | None = None) -> Path:
+    def tracks(self, copies: range, first_frames: int | None = None) -> Path:
         """US-101 again and again, each copy a day later and so in recordings of its own."""
 
         def write(path: Path) -> None:
@@ -63,12 +84,11 @@ class Inputs:
                 rows = rows.filter(age.to_numpy() <= first_frames)
             at = rows.column_names.index("Global_Time")
             with csv.CSVWriter(path, rows.schema) as writer:
-                for copy in range(copies):
-                    writer.write(
-                        rows.set_column(at, "Global_Time", pc.add(rows[at], copy * DAY_MS))
-                    )
+                for copy in copies:
+                    later = pc.add(rows[at], copy * DAY_MS)
+                    writer.write(rows.set_column(at, "Global_Time", later))
 
-        return self._once(f"tracks-{copies}-{first_frames or 'whole'}.csv", write)
+        return self._once(f"tracks-{copies.start}-{copies.stop}-{first_frames or 'all'}.csv", write)
 
     def roads(self, copies: int) -> Path:
         """San Francisco's map, side by side with copies of itself."""
@@ -83,21 +103,49 @@ class Inputs:
 
         return self._once(f"roads-{copies}.osm.pbf", write)
 
-    def cabs(self, copies: int) -> Path:
-        """Its cabs, once on each copy of the map."""
+    def cabs(self, copies: int, *, next_day: bool = False) -> Path:
+        """Its cabs, once on each copy of the map. Their `next_day` is that of a week before."""
 
         def write(folder: Path) -> None:
             folder.mkdir()
             spaced = csv.WriteOptions(include_header=False, delimiter=" ")
-            for source in (self.data / "route/sf/cabs").glob("new_*"):
-                cab = pd.read_csv(source, sep=" ", names=["lat", "lon", "occupied", "time"])
+            cabs = self._real_cabs()
+            end_s = max(cab["time"].max() for cab in cabs.values())
+            for name, cab in cabs.items():
+                if next_day:
+                    cab = cab.assign(time=cab["time"] + 7 * DAY_S)
+                    cab = cab[cab["time"].between(end_s + 1, end_s + DAY_S)]
                 for copy in range(copies):
                     east, north = _offset(copy)
                     moved = cab.assign(lat=cab["lat"] + north, lon=cab["lon"] + east).round(5)
-                    name = source.name.replace(".txt.gz", f"{copy}.txt")
-                    csv.write_csv(pa.Table.from_pandas(moved), folder / name, spaced)
+                    rows = pa.Table.from_pandas(moved, preserve_index=False)
+                    csv.write_csv(rows, folder / f"{name}{copy}.txt", spaced)
 
-        return self._once(f"cabs-{copies}", write)
+        return self._once(f"cabs-{copies}{'-next' * next_day}", write)
+
+    def trips(self, count: int) -> Path:
+        """The first halves of the newest real fares, each under an id of its own."""
+
+        def write(path: Path) -> None:
+            rows = pd.concat(self._real_cabs(), names=["taxi_id"]).reset_index(level=0)
+            rows = rows.sort_values(["taxi_id", "time"], ignore_index=True)
+            changed = (rows["occupied"].diff() != 0) | ~rows["time"].diff().between(0, 300)
+            fares = rows.assign(trip_id=changed.cumsum()).query("occupied == 1")
+            by_trip = fares.groupby("trip_id")["time"]
+            size = by_trip.transform("size")
+            halves = fares[(size >= 3) & (by_trip.cumcount() <= size // 2)]
+            newest = halves.groupby("trip_id")["time"].min().nlargest(count).index
+            assert len(newest) == count
+            halves[halves["trip_id"].isin(newest)].to_csv(path, index=False)
+
+        return self._once(f"trips-{count}.csv", write)
+
+    def _real_cabs(self) -> dict[str, pd.DataFrame]:
+        columns = ["lat", "lon", "occupied", "time"]
+        paths = sorted((self.data / "route/sf/cabs").glob("new_*"))
+        return {
+            path.name.split(".")[0]: pd.read_csv(path, sep=" ", names=columns) for path in paths
+        }
 
     def _once(self, name: str, write: Callable[[Path], object]) -> Path:
         path = self.cache / name

@@ -1,56 +1,70 @@
-"""Timing whole commands, for every benchmark here."""
+"""Timing whole commands, and printing the tables."""
 
 import contextlib
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+import psutil
+
+SAMPLE_EVERY_S = 0.2
+Row = dict[str, str]
 
 
-def timed(label: str, home: Path, *arguments: str | Path) -> float:
+@dataclass
+class Timing:
+    seconds: float = 0
+    peak_gb: float = 0  # resident, of the process and all its children
+    driver_gb: float = 0  # of the process alone
+    used_java: bool = False
+    printed: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s, {self.peak_gb:.1f} GB"
+
+
+def timed(label: str, home: Path, *arguments: str | Path) -> Timing:
     """Measure one trafficlib command."""
-    return measure(label, [sys.executable, "-m", "trafficlib", *arguments, "--home", home])
+    return measure(label, "-m", "trafficlib", *arguments, "--home", home)
 
 
-def measure(label: str, command: list[str | Path], *, against_s: float | None = None) -> float:
-    """Print a command's wall time and peak memory, and for a peer its ratio to our time."""
-    began, peak_gb = time.perf_counter(), 0.0
-    with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen(command, stdout=log, stderr=log)
-        while process.poll() is None:
-            peak_gb = max(peak_gb, _memory_gb(process.pid))
+def measure(label: str, *arguments: str | Path) -> Timing:
+    """Run Python with these arguments, and say on stderr how it went."""
+    timing, began = Timing(), time.perf_counter()
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as log:
+        process = subprocess.Popen([sys.executable, *arguments], stdout=out, stderr=log)
+        while (code := process.poll()) is None:
+            with contextlib.suppress(psutil.Error):  # a process ended meanwhile
+                _sample(psutil.Process(process.pid), timing)
             with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(0.5)
-        if process.returncode:
-            log.seek(0)
-            sys.exit(log.read())
-    seconds = time.perf_counter() - began
-    ratio = f"{seconds / against_s:6.2f} times ours" if against_s else ""
-    print(f"{label:<44}{seconds:8.1f} s{peak_gb:6.1f} GB{ratio}", flush=True)
-    return seconds
+                process.wait(SAMPLE_EVERY_S)
+        timing.seconds = time.perf_counter() - began
+        for file in out, log:
+            file.seek(0)
+        timing.printed, stages = out.read(), log.read()
+    if code:
+        raise RuntimeError(f"{label} failed:\n{timing.printed}{stages}")
+    print(f"{label}: {timing}", file=sys.stderr)
+    for line in stages.splitlines():
+        if line.endswith(" s)"):
+            print(f"    {line}", file=sys.stderr, flush=True)
+    return timing
 
 
-def local_spark() -> Any:
-    """For peer scripts: the cores and the heap that trafficlib has by default, on loopback."""
-    from pyspark.sql import SparkSession
-
-    options: dict[str, Any] = {
-        "spark.driver.memory": "3g",
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.ui.enabled": "false",
-    }
-    return SparkSession.builder.master("local[*]").config(map=options).getOrCreate()
+def print_table(title: str, rows: Iterable[Row]) -> None:
+    """In Markdown, as docs/benchmarks.md holds it."""
+    rows = list(rows)
+    lines = [list(rows[0]), ["---"] * len(rows[0]), *(list(row.values()) for row in rows)]
+    print(f"\n## {title}\n", *(f"| {' | '.join(line)} |" for line in lines), sep="\n", flush=True)
 
 
-def _memory_gb(pid: int) -> float:
-    """The proportional set size of a process and all its children, as Linux reports it."""
-    total = 0.0
-    with contextlib.suppress(OSError, IndexError):  # the process may end at any moment
-        rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
-        total += int(rollup.split("\nPss:")[1].split()[0]) / 1e6
-        for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            total += sum(_memory_gb(int(child)) for child in children.read_text().split())
-    return total
+def _sample(process: psutil.Process, timing: Timing) -> None:
+    children = process.children(recursive=True)
+    own_gb, *others_gb = (each.memory_info().rss / 1e9 for each in (process, *children))
+    timing.driver_gb = max(timing.driver_gb, own_gb)
+    timing.peak_gb = max(timing.peak_gb, own_gb + sum(others_gb))
+    timing.used_java |= any(child.name() == "java" for child in children)

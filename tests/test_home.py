@@ -1,5 +1,6 @@
 """The demo's home, through the Python interface, MLflow and the command line."""
 
+import shutil
 import subprocess
 import sys
 
@@ -55,6 +56,29 @@ def test_files_frames_and_spark_tasks_give_one_forecast(task, home, cli, tmp_pat
     frame = recent_frame(home, task)
     for forecast in in_order(home.predict(task, frame)), from_files("--set=large_input_mb=1e-9"):
         pd.testing.assert_frame_equal(forecast, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_large_check_gives_what_a_small_one_does_with_no_jvm(task, home, cli, tmp_path):
+    files = shutil.copytree(sample_folder(home.settings.home) / task, tmp_path / "files")
+    text = next(path for path in sorted(files.rglob("*.txt")) if "meta" not in path.name)
+    text.write_text(text.read_text() + "no row\n" + text.read_text().splitlines(True)[5])
+
+    def arguments(name):
+        outputs = "--output", tmp_path / f"{name}.parquet", "--set-aside", tmp_path / f"{name}.csv"
+        return "check", task, files, *outputs, "--home", tmp_path / "home"
+
+    said = cli(*arguments("small")).out
+    command = sys.executable, "-m", "trafficlib", *arguments("large"), "--set=large_input_mb=1e-9"
+    large_said = subprocess.check_output(command, env={"PATH": ""}, text=True)
+    assert sorted(large_said.replace("large.", "small.").split("\n")) == sorted(said.split("\n"))
+    small, large = (pd.read_parquet(tmp_path / f"{name}.parquet") for name in ("small", "large"))
+    pd.testing.assert_frame_equal(
+        *(rows.sort_values(list(rows), ignore_index=True) for rows in (small, large))
+    )
+    assert "repeats another row" in (tmp_path / "small.csv").read_text()
+    assert (tmp_path / "large.csv").read_text() == (tmp_path / "small.csv").read_text()
+    assert not (tmp_path / "home").exists()
 
 
 def test_a_large_input_may_mix_numbers_and_names_as_ids(home, cli, tmp_path):

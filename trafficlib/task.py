@@ -23,6 +23,7 @@ from trafficlib.panels import Panel
 if TYPE_CHECKING:
     import pandas as pd
     import pyarrow as pa
+    import pyarrow.compute as pc
 
     from trafficlib.config import Settings
     from trafficlib.files.find import Source
@@ -99,6 +100,10 @@ class Intake(ABC):
     def neighbours(self, shard: int) -> list[int]:
         """Shards whose rows `clean` must see too. Only the shard's own rows are then stored."""
         return []
+
+    def margin(self, shard: int, settings: Settings) -> pc.Expression | None:
+        """Which rows of the neighbours matter to the shard. None for all."""
+        return None
 
     @abstractmethod
     def clean(self, rows: pa.Table, settings: Settings) -> Rows:

@@ -37,9 +37,10 @@ def long_table(flow: np.ndarray) -> pd.DataFrame:
 def features(flow: np.ndarray, ahead: int) -> pd.DataFrame:
     """A row for each station and target, from what is known `ahead` steps before it."""
     recent = range(ahead, ahead + HORIZONS)
-    # A day and a week before: the target's own time, and the newest reading's, to compare with.
+    # A day and a week before: the target's own time, and the level then, to compare today's with.
     older = [season + back for season in (DAY, WEEK) for back in (0, ahead)]
     smoothed = {season - 2: [RollingMean(5)] for season in (DAY, WEEK)}
+    smoothed |= {season + ahead: [RollingMean(4)] for season in (DAY, WEEK)}
     forecaster = MLForecast(
         models=[],
         freq="5min",
@@ -56,7 +57,13 @@ def inputs(rows: pd.DataFrame, ahead: int) -> tuple[pd.DataFrame, np.ndarray]:
     level = rows[f"rolling_mean_lag{ahead}_window_size4"].to_numpy()
     table = rows.drop(columns=["y", "step"])
     flows = [name for name in table if "lag" in name]
-    return table.assign(**{name: table[name] - level for name in flows}, level=level), level
+    changes = {
+        f"{name}_change": table[name] - table[f"rolling_mean_lag{season + ahead}_window_size4"]
+        for season in (DAY, WEEK)
+        for name in (f"lag{season}", f"rolling_mean_lag{season - 2}_window_size5")
+    }
+    relative = {name: table[name] - level for name in flows}
+    return table.assign(**relative, **changes, level=level), level
 
 
 def fit(flow: np.ndarray, ahead: int, every: int) -> lightgbm.Booster:
@@ -74,9 +81,9 @@ def fit(flow: np.ndarray, ahead: int, every: int) -> lightgbm.Booster:
     return lightgbm.train(TREES, fitting, 1000, valid_sets=[validation], callbacks=[stopping])
 
 
-def forecasts(flow: np.ndarray, models: list[lightgbm.Booster], every: int) -> np.ndarray:
-    """The errors of every so many test windows, as (horizon, window)."""
-    issued = np.arange(TEST_FROM - 1, len(flow) - HORIZONS)[::every]
+def errors_on_test(flow: np.ndarray, models: list[lightgbm.Booster]) -> np.ndarray:
+    """(horizon, window), and NaN where the target is zero."""
+    issued = np.arange(TEST_FROM - 1, len(flow) - HORIZONS)
     errors: list[np.ndarray] = []
     made: list[np.ndarray] = []
     for horizon in range(1, HORIZONS + 1):
@@ -102,4 +109,4 @@ if __name__ == "__main__":
     else:
         models = [fit(flow, 1, 1)]
     seconds = time.perf_counter() - began
-    print(json.dumps({"seconds": seconds, "mae": np.nanmean(np.abs(forecasts(flow, models, 1)))}))
+    print(json.dumps({"seconds": seconds, "mae": np.nanmean(np.abs(errors_on_test(flow, models)))}))

@@ -165,15 +165,51 @@ def test_the_stored_weights_equal_the_mojo(trained, tmp_path):
     np.testing.assert_allclose(ours, pd.read_csv(tmp_path / "out.csv")["predict"], atol=1e-4)
 
 
-def test_a_night_starts_from_the_previous_version(trained, tmp_path):
+def night(trained, home, validate_from):
     previous = trained.load("flow").version
-    settings = trained.settings.model_copy(update={"home": tmp_path})
-    request = TrainRequest(previous=previous)
+    settings = trained.settings.model_copy(update={"home": home})
+    request = TrainRequest(None, pd.Timestamp(validate_from), NOW, previous)
     version = train_version(Run(settings), open_lake(trained.settings, "flow"), request)
     old, new = (Models.load(each.folder) for each in (previous, version))
     assert new.plan.chosen == old.plan.chosen
     before, after = (each.arrays["mlp/0/0"]["output"].ravel() for each in (old, new))
     assert 0.9 < np.corrcoef(before, after)[0, 1] < 1
+    assert set(version.trained.candidates) == set(CANDIDATES)
+    assert [each.title for each in version.trained.panels] == [
+        each.title for each in previous.trained.panels
+    ]
+    return old, new, version
+
+
+def test_a_night_with_little_that_is_new_needs_no_h2o(trained, tmp_path, monkeypatch):
+    monkeypatch.delattr(Run, "h2o")
+    old, new, version = night(trained, tmp_path, "2024-04-13T00:00-07:00")
+    for name in "dnn", "ridge", "gru":
+        np.testing.assert_equal(new.arrays[name], old.arrays[name])
+    assert (version.folder / MOJO).read_bytes() == (
+        trained.load("flow").version.folder / MOJO
+    ).read_bytes()
+    assert new.plan.fitted_in_full == old.plan.validate_from
+
+
+def test_once_a_quarter_of_the_data_is_new_a_night_fits_every_model(trained, tmp_path):
+    old, new, _ = night(trained, tmp_path, "2024-04-15T00:00-07:00")
+    for name, weights in ("ridge", "matrix_0"), ("gru", "output.bias"):
+        assert not np.array_equal(new.arrays[name][weights], old.arrays[name][weights])
+    assert new.plan.fitted_in_full is None
+
+
+def test_several_groups_learn_from_the_first_and_forecast_alike_in_spark(rows, tmp_path):
+    home = Home(tmp_path, settings={"flow.effort": 0.2, "flow.members": 1, "flow.group_size": 2})
+    home.ingest("flow", rows[rows["time"].dt.day <= 9])
+    arrays = Models.load(home.train("flow", model="mlp").folder).arrays
+    first, *others = (arrays[f"mlp/{group}/0"]["output"].ravel() for group in range(3))
+    assert all(0.9 < np.corrcoef(first, other)[0, 1] < 1 for other in others)
+
+    today = rows[rows["time"].dt.day == 10].replace({"station": {FIRST: "new"}})
+    spread = Home(tmp_path, settings={"large_input_mb": 1e-9}).predict("flow", today)
+    spread = spread.sort_values(["station", "time"], ignore_index=True)
+    pd.testing.assert_frame_equal(spread, home.predict("flow", today), atol=0.002)
 
 
 def test_training_sees_nothing_from_until_on(rows, tmp_path):

@@ -69,6 +69,16 @@ def test_counts_add_up_as_a_counter_does(batches):
     assert Counts.total(parts)[mix(0, np.arange(50))].tolist() == [expected[n] for n in range(50)]
 
 
+@given(st.lists(st.integers(0, 20)), st.lists(st.integers(0, 20)), st.integers(1, 4))
+def test_taking_trips_out_of_bounded_counts_is_as_if_they_were_never_counted(kept, held, floor):
+    def counted(values):
+        return Counts.of(mix(0, np.array(values, int)))
+
+    bounded = Counts.joined([part.at_least(floor) for part in counted(kept + held).split(3)])
+    expected = [kept.count(n) * (kept.count(n) >= floor) for n in range(21)]
+    assert bounded.without(counted(held))[mix(0, np.arange(21))].tolist() == expected
+
+
 def test_counting_in_parts_equals_counting_at_once(learned):
     habits, trips = learned
     parts = [count_trips(trips.take(np.arange(40) % 3 == part), ROADS, "UTC") for part in range(3)]

@@ -16,6 +16,7 @@ from trafficlib.route.city import MODELS
 from trafficlib.route.intake import INTAKE
 from trafficlib.route.matching.stored import TRIPS, stored_roads
 from trafficlib.route.pipeline import PIPELINE
+from trafficlib.route.training import counting
 from trafficlib.sample import route as sample
 from trafficlib.store.lake import open_lake
 from trafficlib.store.registry import Registry
@@ -265,6 +266,17 @@ def test_a_dozen_trips_are_enough_for_every_model(cli, files, answer, tmp_path):
         answer("predict", "route", files / "recent", home=small).step.tolist()
         == [1, 2, 3, 4] * sample.CABS
     )
+
+
+def test_a_city_with_too_many_habits_keeps_the_commonest(home, run, tmp_path, monkeypatch):
+    whole = np.load(champion(home).folder / "counts.npz")
+    common = whole["counts"] >= 3
+    monkeypatch.setattr(counting, "MOST_HABITS", common.sum() + 1)
+    trained = PIPELINE.train(run, lake_of(home), TrainRequest("ranker"), tmp_path)
+    assert np.array_equal(np.load(tmp_path / "counts.npz")["keys"], whole["keys"][common])
+    assert "under 3 times" in trained.notes[-1]
+    error = champion(home).trained.candidates["ranker"]
+    assert trained.candidates["ranker"] == pytest.approx(error, abs=0.02)
 
 
 def test_a_night_keeps_the_settings_and_builds_on_the_weights(home, run, tmp_path):

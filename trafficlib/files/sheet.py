@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain, islice
 from typing import IO
 
@@ -23,6 +23,7 @@ from trafficlib.sections import TaskSection
 from trafficlib.task import Format
 
 
+@lru_cache(maxsize=4096)  # many small files repeat their cells
 def plain(name: str) -> str:
     """A heading without case or punctuation: '% Observed' is 'observed'."""
     return re.sub(r"[\W_]+", "_", name.lower()).strip("_")

@@ -3,7 +3,6 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 from typing import Self
 
@@ -14,21 +13,24 @@ from trafficlib.route.counts import Counts
 from trafficlib.route.matching.matcher import Matcher
 from trafficlib.route.matching.stored import ROADS, trips_during
 from trafficlib.route.matching.trips import Trips, match_trips
+from trafficlib.route.models.baselines import Naive, Tpmo
+from trafficlib.route.models.chains import Backoff, Markov
+from trafficlib.route.models.dhmtp import Dhmtp
 from trafficlib.route.models.habits import Habits
 from trafficlib.route.models.model import Model
+from trafficlib.route.models.ranker import Ranker
 from trafficlib.route.network.roads import Roads, projection
 from trafficlib.route.traffic.load import Load
 from trafficlib.route.traffic.speeds import Speeds
 from trafficlib.store.lake import Lake
 
-# Each model's module and class. They are imported on use, as hmmlearn takes seconds to load.
-MODELS = {
-    "ranker": ("ranker", "Ranker"),
-    "dhmtp": ("dhmtp", "Dhmtp"),
-    "backoff": ("chains", "Backoff"),
-    "tpmo": ("baselines", "Tpmo"),
-    "markov": ("chains", "Markov"),
-    "naive": ("baselines", "Naive"),
+MODELS: dict[str, type[Model]] = {
+    "ranker": Ranker,
+    "dhmtp": Dhmtp,
+    "backoff": Backoff,
+    "tpmo": Tpmo,
+    "markov": Markov,
+    "naive": Naive,
 }
 
 
@@ -89,17 +91,12 @@ class City:
         return match_trips(moved, self.matcher)
 
 
-def model_class(name: str) -> type[Model]:
-    module, attribute = MODELS[name]
-    return getattr(import_module(f"trafficlib.route.models.{module}"), attribute)
-
-
 def open_habits(folder: Path, roads: Roads) -> Habits:
     return Habits(roads, open_counts(folder, "counts"))
 
 
 def open_model(folder: Path, name: str, habits: Habits) -> Model:
-    return model_class(name)(habits, open_arrays(folder, name))
+    return MODELS[name](habits, open_arrays(folder, name))
 
 
 def open_counts(folder: Path, name: str) -> Counts:

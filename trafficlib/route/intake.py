@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trafficlib.arrays import TIME
-from trafficlib.route.clean import COLUMNS, clean_fixes, seconds
+from trafficlib.route.clean import COLUMNS, LONGEST_OVERNIGHT_S, LONGEST_STRAY, clean_fixes, seconds
 from trafficlib.route.frame import tidy_trip
 from trafficlib.route.read import FORMATS
 from trafficlib.route.week import zone_at
@@ -47,6 +47,16 @@ class RouteIntake(Intake):
 
     def neighbours(self, shard: int) -> list[int]:
         return [shard - 1, shard + 1]
+
+    def margin(self, shard: int, settings: Settings) -> pc.Expression:
+        """Back to where a trip across midnight may begin, and the fixes that judge a stray."""
+        judging_s = 4 * LONGEST_STRAY * settings.route.trip_gap_s
+        since_s = shard * DAY_S - LONGEST_OVERNIGHT_S - judging_s
+        since, until = (
+            pa.scalar(round(1e6 * time_s), TIME)
+            for time_s in (since_s, (shard + 1) * DAY_S + judging_s)
+        )
+        return (pc.field("time") >= since) & (pc.field("time") < until)
 
     def clean(self, rows: pa.Table, settings: Settings) -> Rows:
         return clean_fixes(rows, settings.route.trip_gap_s)

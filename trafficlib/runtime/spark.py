@@ -27,6 +27,9 @@ DEFAULTS = {
     "spark.executor.defaultJavaOptions": ADD_OPENS,
     "spark.locality.wait": "0",
     "spark.scheduler.minRegisteredResourcesRatio": "1",
+    # Workers reuse the memory of large arrays, rather than have the system clear it each time.
+    "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(256 << 20),
 }
 LOCAL_DEFAULTS = {
     "spark.driver.host": "127.0.0.1",

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 from trafficlib.files.ledger import FileReport, total
 from trafficlib.files.read import CLEAN, clean_rows, describe_counts
@@ -83,7 +84,10 @@ def _rebuild_shard(
 ) -> Rebuilt:
     if not shard.paths:
         return Rebuilt(shard)
-    rows = draft.read_files(shard.paths + shard.neighbours)
+    rows = draft.read_files(shard.paths)
+    if shard.neighbours:
+        margin = intake.margin(shard.number, options.settings)
+        rows = pa.concat_tables([rows, draft.read_files(shard.neighbours, where=margin)])
     only = shard.number if shard.neighbours else None
     cleaned = clean_rows(intake, shard.table, rows, options, first_source=first_source, shard=only)
     return Rebuilt(

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
+from trafficlib.arrays import run_starts
 from trafficlib.files.find import Source
 from trafficlib.files.ledger import FileReport
 from trafficlib.files.read import CLEAN, read_file
@@ -67,13 +69,13 @@ def stage_files(
 
 def split_by(rows: pa.Table, shards: pa.Array) -> Iterator[tuple[int, pa.Table]]:
     numbers = np.asarray(shards)
-    order = np.argsort(numbers, kind="stable")
-    for positions in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
-        if len(positions):
-            first, last = positions[[0, -1]]
-            in_one_run = last - first + 1 == len(positions)
-            piece = rows.slice(first, len(positions)) if in_one_run else rows.take(positions)
-            yield int(numbers[first]), piece
+    starts = run_starts(numbers)
+    if len(np.unique(numbers[starts[:-1]])) < len(starts) - 1:  # some shard's rows lie apart
+        order = np.argsort(numbers, kind="stable")
+        rows, numbers = rows.take(order), numbers[order]
+        starts = run_starts(numbers)
+    for first, end in pairwise(starts):
+        yield int(numbers[first]), rows.slice(first, end - first)
 
 
 def _plan(files: Sequence[tuple[Source, FileReport]], slots: int) -> list[list[Share]]:
@@ -104,7 +106,7 @@ def _stage(
 
     def flush() -> None:
         for table, pieces in waiting.items():
-            rows = pa.concat_tables(pieces, promote_options="permissive").combine_chunks()
+            rows = pa.concat_tables(pieces, promote_options="permissive")
             for shard, piece in split_by(rows, shard_of(rows)) if table == CLEAN else [(0, rows)]:
                 staged.parts.append((table, shard, draft.write(f"read/{table}", shard, piece).path))
         if aside:

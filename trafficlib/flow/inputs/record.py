@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from trafficlib.arrays import pieces
 from trafficlib.flow.inputs.references import LAST_WEEK, REFERENCES, SMOOTHED, TYPICAL, WEEKLY
 from trafficlib.flow.schema import DAY, HOUR
 
+BLOCK_CELLS = 160_000  # a few stations at a time stay in the processor's cache
 SPANS = {"3h": 3 * HOUR, "8h": 8 * HOUR, "24h": DAY}
 JITTER_SPANS = {"4h": 4 * HOUR, "24h": DAY}
 
@@ -20,6 +22,14 @@ def track_record(flow: np.ndarray, references: np.ndarray) -> dict[str, np.ndarr
     Jitter is how the error changes from step to step. It is low where PeMS has copied some of the
     lanes from that reference, which the errors' size alone does not show.
     """
+    blocks = [
+        _record(flow[:, some], references[..., some])
+        for some in pieces(flow.shape[1], 1 + BLOCK_CELLS // len(flow))
+    ]
+    return {name: np.hstack([block[name] for block in blocks]) for name in blocks[0]}
+
+
+def _record(flow: np.ndarray, references: np.ndarray) -> dict[str, np.ndarray]:
     errors = (flow - references[: LAST_WEEK + 2]) / noise_scale(flow / 2 + references[WEEKLY] / 2)
     record = {}
 

@@ -11,7 +11,13 @@ from trafficlib.flow.health_panels import BadDay
 from trafficlib.flow.models.stored import MLP, Group, member_name
 from trafficlib.flow.training.course import Course
 from trafficlib.flow.training.sampling import Windows
-from trafficlib.flow.training.starts import Arrays, Start, from_other_group, from_version
+from trafficlib.flow.training.starts import (
+    Arrays,
+    Start,
+    for_top_up,
+    from_other_group,
+    from_version,
+)
 from trafficlib.runtime.run import Run
 
 LABEL = "Training the torch networks"
@@ -58,7 +64,8 @@ def train_networks(
         ]
 
     def own(group: Group, member: int) -> Start:
-        return from_version(before.get(member_name(group.number, member)))
+        name = member_name(group.number, member)
+        return for_top_up(before[name]) if course.tops_up else from_version(before.get(name))
 
     def borrowed(group: Group, member: int) -> Start:
         return from_other_group(trained.arrays[member_name(0, member)], len(group.stations))

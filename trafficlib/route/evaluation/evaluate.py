@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from trafficlib.errors import InputError
 from trafficlib.panels import Map
-from trafficlib.route.city import City, model_class, open_habits, open_model
+from trafficlib.route.city import MODELS, City, open_habits, open_model
 from trafficlib.route.evaluation import maps, panels
 from trafficlib.route.evaluation.exam import METRIC, STEPS, Exam, Marks, choose_moments
 from trafficlib.route.forecaster import RouteForecaster
@@ -123,7 +123,7 @@ def _models(version: Version, city: City, request: EvaluateRequest) -> dict[str,
     return {
         name: open_model(version.folder, name, habits)
         if name in stored
-        else model_class(name)(habits, {})
+        else MODELS[name](habits, {})
         for name in dict.fromkeys([request.model, *others])
     }
 

@@ -8,7 +8,9 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from hmmlearn.hmm import CategoricalHMM
+
+# The core of `CategoricalHMM.decode`, without the checks that would take most of the time.
+from hmmlearn._hmmc import viterbi
 from scipy.sparse import csr_array
 
 from trafficlib.arrays import PairIndex
@@ -65,24 +67,13 @@ class HiddenLayer:
         self._emitters = self.emission.matrix.tocsc()
 
     def decode(self, junctions: np.ndarray) -> np.ndarray:
-        """The likeliest states. hmmlearn's Viterbi is dense, so it gets only those that can emit
-        these junctions; one more state and one more symbol stand for all the rest."""
+        """The likeliest states. Viterbi is dense, so it gets only those that can emit these."""
         first, emitters = self._emitters.indptr, self._emitters.indices
         states = np.unique(np.concatenate([emitters[first[j] : first[j + 1]] for j in junctions]))
-        symbols, observed = np.unique(junctions, return_inverse=True)
-        hmm = CategoricalHMM(len(states) + 1, n_features=len(symbols) + 1)
-        hmm.startprob_ = _with_rest(self.initial[None, states])[0]
-        hmm.transmat_ = _with_rest(self.transition.at(states[:, None], states))
-        hmm.emissionprob_ = _with_rest(self.emission.at(states[:, None], symbols))
-        return states[hmm.decode(observed[:, None], algorithm="viterbi")[1]]
-
-
-def _with_rest(block: np.ndarray) -> np.ndarray:
-    """Add a row and a column that make every row add up to one, a dead end's too."""
-    whole = np.zeros((block.shape[0] + 1, block.shape[1] + 1))
-    whole[:-1, :-1] = block
-    whole[:, -1] = np.maximum(1 - whole.sum(axis=1), 0)
-    return whole
+        transitions = self.transition.at(states[:, None], states)
+        with np.errstate(divide="ignore"):
+            emitted = np.log(self.emission.at(states[:, None], junctions).T)
+        return states[viterbi(self.initial[states], transitions, emitted)[1]]
 
 
 class Dhmtp(Model):

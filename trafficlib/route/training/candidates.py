@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from trafficlib.arrays import spread
-from trafficlib.route.city import model_class
+from trafficlib.route.city import MODELS
 from trafficlib.route.evaluation.exam import Exam, Marks, calibrate, mark
 from trafficlib.route.matching.trips import Trips
 from trafficlib.route.models.baselines import fit_tpmo
@@ -68,7 +68,7 @@ def fit_candidate(study: Study, name: str) -> Candidate:
         parameters = _fitted(study, name, study.earlier[name])
     else:
         parameters = _search(study, name)
-    model = model_class(name)(study.habits, parameters)
+    model = MODELS[name](study.habits, parameters)
     outlook = study.exam.outlook(model)
     timed, began = study.exam.at_most(CURVE_QUESTIONS), time.process_time()
     timed.from_junctions(model)
@@ -98,7 +98,7 @@ def _search(study: Study, name: str) -> Parameters:
     rounds = [epsilons, *SEARCH[name]] if name == "dhmtp" else SEARCH[name]
 
     def error(parameters: Parameters, score: Callable[[Model], Marks]) -> float:
-        return score(model_class(name)(study.habits, parameters)).error
+        return score(MODELS[name](study.habits, parameters)).error
 
     for options in rounds:
         tried = (_fitted(study, name, best | option) for option in options)
@@ -122,7 +122,7 @@ def learning_curve(study: Study, trip_count: int) -> dict[str, Marks]:
     few = replace(study, habits=Habits(roads, count_trips(trips, roads, exam.zone)), sample=trips)
 
     def score(name: str, settings: Parameters) -> Marks:
-        return exam.from_junctions(model_class(name)(few.habits, _fitted(few, name, settings)))
+        return exam.from_junctions(MODELS[name](few.habits, _fitted(few, name, settings)))
 
     marks = {"naive": score("naive", {"cell_m": 50}), "tpmo": score("tpmo", {"radius_m": 100})}
     for epsilon_m in study.settings.epsilons_m:

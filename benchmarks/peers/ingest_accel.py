@@ -1,11 +1,9 @@
-"""NGSIM's CSV to Parquet without trafficlib: python benchmarks/accel_peers.py spark|pandas CSV OUT
+"""NGSIM's CSV to Parquet without trafficlib: ingest_accel.py spark|pandas OUT FILE
 
-accel_speed.py times these beside `ingest`. They drop repeats, but fill no gaps and check nothing.
+They drop repeats, but fill no gaps and check nothing.
 """
 
 import sys
-
-from timing import local_spark
 
 KEY = ["recording", "Vehicle_ID", "Frame_ID"]
 SCHEMA = (
@@ -15,7 +13,9 @@ SCHEMA = (
 )
 
 
-def with_spark(source: str, target: str) -> None:
+def with_spark(target: str, source: str) -> None:
+    from spark_session import local_spark
+
     spark = local_spark()
     rows = spark.read.csv(source, SCHEMA, header=True)
     rows = rows.withColumn("recording", rows["Global_Time"] - 100 * rows["Frame_ID"])
@@ -23,7 +23,7 @@ def with_spark(source: str, target: str) -> None:
     spark.stop()
 
 
-def with_pandas(source: str, target: str) -> None:
+def with_pandas(target: str, source: str) -> None:
     import pandas as pd
 
     rows = pd.read_csv(source)

@@ -1,4 +1,4 @@
-"""San Francisco matched by fastmm in one process: python benchmarks/route_peer.py DATA_FOLDER
+"""San Francisco matched by fastmm in one process: fastmm_route.py DATA_FOLDER
 
 It reads the map and the cabs, builds its table of paths and matches every trip. It borrows our
 road graph, and stores nothing.
