@@ -73,7 +73,7 @@ def flow(lives: Lives, scale: int) -> Life:
 
 @cache
 def accel(lives: Lives, scale: int) -> Life:
-    life, copies = lives.new(f"US-101 {5 * scale} times"), 5 * scale
+    life, copies = lives.new(f"US-101 x {5 * scale}"), 5 * scale
     life.rebuild("accel", [lives.inputs.tracks(range(copies))])
     vehicles = lives.inputs.tracks(range(24 * scale), first_frames=100)
     life.forecast("predict, many vehicles", "predict", "accel", vehicles)
@@ -83,7 +83,7 @@ def accel(lives: Lives, scale: int) -> Life:
 
 @cache
 def route(lives: Lives, scale: int) -> Life:
-    life, inputs = lives.new(f"San Francisco {scale} times"), lives.inputs
+    life, inputs = lives.new(f"San Francisco x {scale}"), lives.inputs
     life.rebuild("route", [inputs.cabs(scale)], "--roads", inputs.roads(scale))
     life.forecast("predict, many trips", "predict", "route", inputs.trips(10_000 * scale))
     life.forecast("congestion", "congestion")

@@ -7,6 +7,8 @@ import lives
 from lives import Lives
 from timing import Row
 
+LIGHT = ("--model=mlp", "--set=flow.effort=0.05")
+
 
 def growth(bench: Lives) -> Iterator[Row]:
     for task in lives.flow, lives.accel, lives.route:
@@ -40,11 +42,7 @@ def workers(bench: Lives) -> Iterator[Row]:
     inputs = bench.inputs
     commands: dict[str, list] = {
         "`ingest flow`, 13.8 million rows": ["ingest", "flow", *inputs.district(2400, range(20))],
-        "`train flow`, `mlp` at a tenth of the effort": [
-            *("train", "flow", "--model=mlp", "--set=flow.effort=0.1")
-        ],
-        "`evaluate flow`": ["evaluate", "flow"],
-        "`ingest accel`, 11.5 million rows": ["ingest", "accel", inputs.tracks(range(50))],
+        "`train flow`, `mlp` at a twentieth of the effort": ["train", "flow", *LIGHT],
         "`ingest route`, San Francisco": [
             "ingest",
             "route",
@@ -52,7 +50,6 @@ def workers(bench: Lives) -> Iterator[Row]:
             "--roads",
             inputs.roads(1),
         ],
-        "`train route`": ["train", "route"],
     }
     homes = {count: bench.new(f"{count} workers") for count in (1, 2)}
     for what, arguments in commands.items():

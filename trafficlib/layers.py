@@ -15,6 +15,10 @@ def sigmoid(values: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(0.5 * values)
 
 
+def silu(values: np.ndarray) -> np.ndarray:
+    return values * sigmoid(values)
+
+
 def linear(weights: Weights, module: str, values: np.ndarray) -> np.ndarray:
     return values @ weights[f"{module}.weight"].T + weights[f"{module}.bias"]
 

@@ -143,6 +143,7 @@ class TrainRequest:
     validate_from: datetime | None = None
     until: datetime | None = None
     previous: Version | None = None  # nightly: reuse its search and weights where that saves time
+    drifted: bool = False  # `previous` no longer fits the data, so carry nothing over untrained
 
 
 class Trained(BaseModel):

@@ -158,6 +158,11 @@ def test_a_warm_start_is_no_worse_than_where_it_started(home):
     version = training.train_version(run, open_lake(run.settings, "accel"), request)
     assert "Started from the previous version" in version.trained.notes[-1]
     assert version.trained.candidates["gru"] <= previous.trained.candidates["gru"] + 1e-6
+    old, new = (load_model(each.folder).networks for each in (previous, version))
+    of_clusters = [name for name in old if "cluster" in name]
+    assert of_clusters
+    for name in of_clusters:
+        np.testing.assert_equal(new[name].weights, old[name].weights)
 
 
 def test_a_stuck_feed_is_held_back(home, tmp_path):

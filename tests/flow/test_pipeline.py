@@ -165,10 +165,10 @@ def test_the_stored_weights_equal_the_mojo(trained, tmp_path):
     np.testing.assert_allclose(ours, pd.read_csv(tmp_path / "out.csv")["predict"], atol=1e-4)
 
 
-def night(trained, home, validate_from):
+def night(trained, home, validate_from, drifted=False):
     previous = trained.load("flow").version
     settings = trained.settings.model_copy(update={"home": home})
-    request = TrainRequest(None, pd.Timestamp(validate_from), NOW, previous)
+    request = TrainRequest(None, pd.Timestamp(validate_from), NOW, previous, drifted)
     version = train_version(Run(settings), open_lake(trained.settings, "flow"), request)
     old, new = (Models.load(each.folder) for each in (previous, version))
     assert new.plan.chosen == old.plan.chosen
@@ -192,8 +192,9 @@ def test_a_night_with_little_that_is_new_needs_no_h2o(trained, tmp_path, monkeyp
     assert new.plan.fitted_in_full == old.plan.validate_from
 
 
-def test_once_a_quarter_of_the_data_is_new_a_night_fits_every_model(trained, tmp_path):
-    old, new, _ = night(trained, tmp_path, "2024-04-15T00:00-07:00")
+@pytest.mark.parametrize(("day", "drifted"), [(15, False), (13, True)])
+def test_after_much_new_data_or_drift_a_night_fits_every_model(trained, tmp_path, day, drifted):
+    old, new, _ = night(trained, tmp_path, f"2024-04-{day}T00:00-07:00", drifted)
     for name, weights in ("ridge", "matrix_0"), ("gru", "output.bias"):
         assert not np.array_equal(new.arrays[name][weights], old.arrays[name][weights])
     assert new.plan.fitted_in_full is None

@@ -11,8 +11,8 @@ from trafficlib.errors import InputError
 from trafficlib.files.find import find_sources
 from trafficlib.files.output import write_table
 from trafficlib.files.read import read_clean
-from trafficlib.route.clean import is_stray
 from trafficlib.route.intake import INTAKE
+from trafficlib.route.reading.clean import is_stray
 from trafficlib.task import ReadOptions
 
 PORTO_HEADER = "TRIP_ID,CALL_TYPE,TAXI_ID,TIMESTAMP,POLYLINE\n"

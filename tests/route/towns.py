@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 from pyproj import Geod
 
-from trafficlib.route.clean import trip_starts
 from trafficlib.route.matching.matcher import BREAK, Matcher
 from trafficlib.route.matching.trips import match_trips, trips_from_fixes
 from trafficlib.route.network.build import build_roads
 from trafficlib.route.network.osm import read_osm
+from trafficlib.route.reading.clean import trip_starts
 
 PORTO = (-8.6, 41.15)
 MONDAY_NOON_S = datetime(2024, 3, 4, 12, tzinfo=UTC).timestamp()

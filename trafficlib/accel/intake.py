@@ -9,7 +9,7 @@ import pyarrow as pa
 from trafficlib.accel.frames import SHORTEST_HISTORY
 from trafficlib.accel.reading import plausibility
 from trafficlib.accel.reading.clean import clean_tracks
-from trafficlib.accel.reading.read import FORMATS
+from trafficlib.accel.reading.formats import FORMATS
 from trafficlib.arrays import TIME, changes, rows_left
 from trafficlib.task import Intake, Rows
 

@@ -45,9 +45,7 @@ class AccelSettings(TaskSection):
     fold: int = Field(default=0, ge=0, le=4)  # the five folds have no test vehicle in common
     # "segments" is the paper's cut: 200 frames each, from tracks of 60 s or more.
     windows: Literal["overlapping", "segments"] = "overlapping"
-    max_rows: int = Field(
-        default=800_000, ge=10_000
-    )  # beyond this, training samples whole vehicles
+    max_rows: int = Field(default=800_000, ge=10_000)  # beyond this, whole vehicles are sampled
     max_windows: int = Field(default=160_000, ge=100)
     road_profile: bool = True
     max_clusters: PositiveInt = 8

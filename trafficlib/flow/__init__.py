@@ -1,1 +1,1 @@
-"""The flow task."""
+"""Forecasts of the vehicles at each detector station, 5 to 60 minutes ahead."""

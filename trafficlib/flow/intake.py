@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from trafficlib.config import Settings
 from trafficlib.files.find import Source, find_sources
 from trafficlib.files.recognise import recognise
-from trafficlib.flow.arrays import is_array, read_array
 from trafficlib.flow.grids import update_grids
-from trafficlib.flow.plausibility import doubts
-from trafficlib.flow.read import FORMATS, LINKS
+from trafficlib.flow.reading.arrays import is_array, read_array
+from trafficlib.flow.reading.formats import FORMATS, LINKS
+from trafficlib.flow.reading.plausibility import doubts
 from trafficlib.flow.schema import CLEAN, DAY, steps_of
 from trafficlib.task import Intake, ReadOptions, Rows
 

@@ -31,7 +31,10 @@ def challenge(run: Run, lake: Lake, night: TaskNight) -> None:
     except InputError as error:
         night.decision = f"not retrained: the newest data cannot be scored. {error}"
         return
-    challenger = train_version(run, lake, request)
+    if champion and defending and (usual := champion.trained.candidates[champion.trained.served]):
+        night.drift = round(defending.error / usual, 3)
+        night.drifted = night.drift > run.settings.nightly.drift_ratio
+    challenger = train_version(run, lake, replace(request, drifted=night.drifted))
     night.challenger = challenger.number
     scores = _score(run, lake, challenger, request, brief=False)
     registry.record_scores(challenger, scores)
@@ -39,9 +42,6 @@ def challenge(run: Run, lake: Lake, night: TaskNight) -> None:
         night.promoted, night.decision = True, "promoted: there was no champion"
     else:
         night.promoted, night.decision = _decide(scores, defending, champion.number)
-        if validation_error := champion.trained.candidates[champion.trained.served]:
-            night.drift = round(defending.error / validation_error, 3)
-            night.drifted = night.drift > run.settings.nightly.drift_ratio
     if night.promoted:
         registry.promote(challenger.number, night.decision)
     else:

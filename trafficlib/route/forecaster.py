@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from trafficlib.arrays import TIME, batches, best_of, ranks, starts_of, text_keys
 from trafficlib.errors import InputError
 from trafficlib.route.city import City
-from trafficlib.route.clean import codes, trip_starts
 from trafficlib.route.matching.matcher import BREAK
 from trafficlib.route.matching.misfit import refuse_elsewhere
 from trafficlib.route.matching.trips import Trips, trips_from_fixes
@@ -19,6 +18,7 @@ from trafficlib.route.models.beam import Outlook, best_paths, look_ahead
 from trafficlib.route.models.habits import context_of
 from trafficlib.route.models.model import Model
 from trafficlib.route.models.paths import Paths, Whereabouts, locate
+from trafficlib.route.reading.clean import codes, trip_starts
 from trafficlib.route.traffic.speeds import Passages
 from trafficlib.store.lake import Lake
 

@@ -10,9 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trafficlib.arrays import TIME
-from trafficlib.route.clean import COLUMNS, LONGEST_OVERNIGHT_S, LONGEST_STRAY, clean_fixes, seconds
-from trafficlib.route.frame import tidy_trip
-from trafficlib.route.read import FORMATS
+from trafficlib.route.reading.clean import (
+    COLUMNS,
+    LONGEST_OVERNIGHT_S,
+    LONGEST_STRAY,
+    clean_fixes,
+    seconds,
+)
+from trafficlib.route.reading.formats import FORMATS
+from trafficlib.route.reading.frame import tidy_trip
 from trafficlib.route.week import zone_at
 from trafficlib.task import Intake, ReadOptions, Rows
 from trafficlib.units import DAY_S

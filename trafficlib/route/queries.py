@@ -11,10 +11,10 @@ from trafficlib.arrays import spread
 from trafficlib.config import Settings
 from trafficlib.errors import InputError
 from trafficlib.route.city import City, open_habits, open_model
-from trafficlib.route.clean import seconds
 from trafficlib.route.forecaster import lake_end_s
 from trafficlib.route.matching.misfit import refuse_elsewhere
 from trafficlib.route.network.roads import Point
+from trafficlib.route.reading.clean import seconds
 from trafficlib.route.traffic.congestion import congestion_table
 from trafficlib.route.traffic.moment import Traffic
 from trafficlib.route.traffic.routing import recommend_routes

@@ -1,19 +1,18 @@
 """A trained network, run in NumPy.
 
 It has an optional bidirectional LSTM or GRU, optional residual dense layers, and two linear heads:
-the acceleration, and the size of the error to expect. `fit.Module` is its twin in torch.
+the acceleration, and the size of the error to expect. `training.fit.Module` is its twin.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import count, takewhile
 from typing import Literal
 
 import numpy as np
 
 from trafficlib.accel.inputs.encoder import Inputs
-from trafficlib.layers import last_states, linear, sigmoid
+from trafficlib.layers import last_states, linear, silu
 
 Kind = Literal["mlp", "lstm", "gru"]
 CELLS: tuple[Kind, ...] = ("lstm", "gru")
@@ -39,9 +38,10 @@ class Network:
         return linear(self.weights, "accel", state), spread
 
     def _dense(self, state: np.ndarray) -> list[np.ndarray]:
-        names = (f"dense.{depth}" for depth in count())
-        hidden: list[np.ndarray] = []
-        for layer in takewhile(lambda name: f"{name}.bias" in self.weights, names):
-            sums = linear(self.weights, layer, hidden[0] if hidden else state)
-            hidden = [sum(hidden, sums * sigmoid(sums))]
-        return hidden
+        """The last dense layer's values, if there are any such layers."""
+        if "dense.0.bias" not in self.weights:
+            return []
+        hidden = silu(linear(self.weights, "dense.0", state))
+        for depth in range(1, sum(name.startswith("dense.") for name in self.weights) // 2):
+            hidden = hidden + silu(linear(self.weights, f"dense.{depth}", hidden))
+        return [hidden]

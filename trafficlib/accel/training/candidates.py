@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -17,6 +18,7 @@ from trafficlib.accel.training.jobs import Fitted, Job
 from trafficlib.scoring.intervals import error_bounds
 
 IDM_WINDOWS = 3000
+TOP_UP_SHARE = 0.2  # of the steps that fine-tuning may take
 
 # Runs jobs side by side, under a label for the progress bar.
 FitAll = Callable[[list[Job], str], list[Fitted]]
@@ -38,18 +40,22 @@ def train_model(
     stored_rows: int,
     earlier: Model | None = None,
 ) -> Outcome:
-    """`earlier` is a model with the same encoder, whose shared weights are the starting point."""
+    """`earlier` is a model with the same encoder. Its shared networks are then topped up, and its
+    clusters' are carried over: they take most of the time, and a little new data hardly moves them.
+    """
     jobs = _shared_jobs(settings, seed)
     if earlier:
-        jobs = [replace(job, start=earlier.networks.get(job.name)) for job in jobs]
-    shared = _run(fit_all, jobs, "Training the shared networks")
-    jobs = _cluster_jobs(jobs, shared, examples, settings)
-    fits = shared | _run(fit_all, jobs, "Training each cluster's networks")
+        jobs = [_top_up(job, earlier) for job in jobs]
+    fits = shared = _run(fit_all, jobs, "Training the shared networks")
+    if not earlier:
+        jobs = _cluster_jobs(jobs, shared, examples, settings)
+        fits = shared | _run(fit_all, jobs, "Training each cluster's networks")
+    networks = {name: fit.network for name, fit in fits.items()}
     model = Model(
         settings=settings,
         encoder=examples.encoder,
         encoder_rows=earlier.encoder_rows if earlier else stored_rows,
-        networks={name: fit.network for name, fit in fits.items()},
+        networks=earlier.networks | networks if earlier else networks,
         candidates={},
         driver=calibrate(examples.whole.sample(IDM_WINDOWS, np.random.default_rng(seed))),
     )
@@ -64,6 +70,12 @@ def train_model(
 
 def _run(fit_all: FitAll, jobs: list[Job], label: str) -> dict[str, Fitted]:
     return {job.name: fit for job, fit in zip(jobs, fit_all(jobs, label), strict=True)}
+
+
+def _top_up(job: Job, earlier: Model) -> Job:
+    steps = math.ceil(TOP_UP_SHARE * job.settings.max_steps)
+    settings = job.settings.model_copy(update={"max_steps": steps})
+    return replace(job, settings=settings, start=earlier.networks[job.name])
 
 
 def _members(settings: AccelSettings) -> list[str]:

@@ -29,7 +29,7 @@ CURVE_WINDOWS = 100
 
 
 class Module(nn.Module):
-    """The torch twin of `network.Network`."""
+    """The torch twin of `models.network.Network`."""
 
     def __init__(self, job: Job, inputs: Inputs) -> None:
         super().__init__()

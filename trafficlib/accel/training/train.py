@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from pyspark import Broadcast
 
 SEEN_SHARE = 0.85  # of the vehicles: those for training and validation
-GROWTH_BEFORE_REFIT = 2  # a warm start keeps its clusters until the data has grown this much
+GROWTH_BEFORE_REFIT = 1.25  # nights only top up until the data has grown this much
 
 
 def train(run: Run, lake: Lake, request: TrainRequest, folder: Path) -> Trained:
@@ -35,7 +35,7 @@ def train(run: Run, lake: Lake, request: TrainRequest, folder: Path) -> Trained:
     share = min(1, settings.max_rows / (SEEN_SHARE * lake.rows()))
     sample = partial(_sample_tracks, lake, settings.fold, share)
     tracks = Tracks.concat(run.map(sample, shard_groups(lake), "Joining vehicles to their leaders"))
-    earlier = _to_start_from(request.previous, settings, lake)
+    earlier = None if request.drifted else _to_start_from(request.previous, settings, lake)
     with run.stage("Cutting windows and clustering them"):
         examples = prepare(tracks, settings, seed, earlier.encoder if earlier else None)
     earlier = earlier if examples.reused else None

@@ -53,10 +53,13 @@ def evaluate(run: Run, lake: Lake, version: Version, request: EvaluateRequest) -
     groups = models.groups_of(seen.index)
     pieces = divide(lake, groups, moments, end=end, windows=windows, slots=run.slots)
     total = _blank(list(seen.index), replayer.names)
-    for tally in run.stream(replayer, pieces, "Replaying the test data"):
-        if request.sink and tally.table:
-            request.sink(tally.table)
-        _add(total, tally)
+    with run.sharing(replayer) as shared:
+        for tally in run.stream(
+            lambda piece: shared.value(piece), pieces, "Replaying the test data"
+        ):
+            if request.sink and tally.table:
+                request.sink(tally.table)
+            _add(total, tally)
     return _report(total, models, replayer, range(since, end), brief=request.brief)
 
 

@@ -184,4 +184,4 @@ def _needs_only_a_top_up(request: TrainRequest, plan: Plan, flow: FlowSettings, 
     is_whole = set(request.previous.trained.candidates) == set(CANDIDATES)
     new_steps = fit.stop - step_from(plan.fitted_in_full or plan.validate_from)
     little_is_new = new_steps < min(REFIT_SHARE * len(fit), REFIT_STEPS)
-    return is_whole and plan.members == flow.members and little_is_new
+    return is_whole and plan.members == flow.members and little_is_new and not request.drifted

@@ -4,14 +4,14 @@ import json
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from trafficlib.errors import InputError
-from trafficlib.files.find import Source, find_sources
-from trafficlib.route.clean import ORDER, trip_starts
+from trafficlib.files.find import find_sources
 from trafficlib.route.matching.lattice import OFF_MAP
 from trafficlib.route.matching.matcher import BREAK
 from trafficlib.route.matching.misfit import refuse_elsewhere, refuse_shifted
@@ -27,12 +27,16 @@ from trafficlib.route.matching.trips import Trips, join_trips, match_trips, trip
 from trafficlib.route.network.build import build_roads
 from trafficlib.route.network.osm import read_osm
 from trafficlib.route.network.roads import Roads
+from trafficlib.route.reading.clean import ORDER, trip_starts
 from trafficlib.route.week import zone_at
 from trafficlib.runtime.run import Run
 from trafficlib.store.lake import Draft
 from trafficlib.store.manifest import Part
 from trafficlib.task import ReadOptions
 from trafficlib.units import DAY_S
+
+if TYPE_CHECKING:
+    from pyspark import Broadcast
 
 SAMPLE_FIXES = 2000
 GROUP_TRIPS = 4096  # in a row group, so that reading an hour of a large fleet skips the rest
@@ -49,14 +53,7 @@ class Rematched:
 def update_trips(run: Run, draft: Draft, days: list[int], options: ReadOptions) -> list[str]:
     settings, facts = options.settings.route, draft.catalog.facts
     if options.roads:
-        [source, *more] = find_sources([options.roads])
-        if more:
-            raise InputError(
-                f"--roads takes one OpenStreetMap file, but {options.roads} holds {1 + len(more)}."
-            )
-        content, centre = run.call(partial(_read_map, draft, source), "Reading the map")
-        draft.put_blob(ROADS, content)
-        facts["centre"] = json.dumps(centre)
+        _store_map(run, draft, options.roads)
     require_map(draft)
     centre_lon_lat = np.array(json.loads(facts["centre"]))[:, None]
     facts["zone"] = settings.zone or facts.get("zone") or zone_at(*centre_lon_lat)
@@ -75,12 +72,22 @@ def update_trips(run: Run, draft: Draft, days: list[int], options: ReadOptions) 
     return _describe(account)
 
 
-def _read_map(draft: Draft, source: Source) -> tuple[bytes, list[float]]:
+def _store_map(run: Run, draft: Draft, path: str) -> None:
+    [source, *more] = find_sources([path])
+    if more:
+        raise InputError(f"--roads takes one OpenStreetMap file, but {path} holds {1 + len(more)}.")
+    with run.sharing(source.load().getvalue()) as osm:
+        content, centre = run.call(partial(_read_map, draft, osm, source.name), "Reading the map")
+    draft.put_blob(ROADS, content)
+    draft.catalog.facts["centre"] = json.dumps(centre)
+
+
+def _read_map(draft: Draft, osm: "Broadcast[bytes]", name: str) -> tuple[bytes, list[float]]:
     """The roads as they are stored, and their centre."""
-    roads = build_roads(read_osm(source.load().getvalue(), source.name))
+    roads = build_roads(read_osm(osm.value, name))
     if ROADS in draft.catalog.blobs and not _overlap(stored_roads(draft), roads):
         raise InputError(
-            f"{source.name} maps another place than this home's map does. A home has one map: "
+            f"{name} maps another place than this home's map does. A home has one map: "
             "use another --home for another city."
         )
     return roads.to_bytes(), roads.centre.tolist()

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trafficlib.arrays import batches, owners, spans, text_keys
-from trafficlib.route.clean import seconds
 from trafficlib.route.counts import mix
 from trafficlib.route.matching.matcher import BREAK, Matcher, Tracks
 from trafficlib.route.network.roads import Roads
+from trafficlib.route.reading.clean import seconds
 
 MATCH_BATCH_FIXES = 100_000
 TRIP_SCHEMA = pa.schema(

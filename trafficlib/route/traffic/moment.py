@@ -8,12 +8,12 @@ import pyarrow as pa
 
 from trafficlib.arrays import best_of, text_keys
 from trafficlib.route.city import City
-from trafficlib.route.clean import trip_starts
 from trafficlib.route.forecaster import under_way
 from trafficlib.route.matching.trips import Trips, join_trips, match_trips, trips_from_fixes
 from trafficlib.route.models.habits import context_of
 from trafficlib.route.models.model import Model
 from trafficlib.route.models.paths import Paths, locate
+from trafficlib.route.reading.clean import trip_starts
 from trafficlib.route.traffic.load import SLOT_S
 from trafficlib.route.traffic.speeds import NEWS_FADES_S, whole_links
 from trafficlib.route.week import hour_of_week

@@ -12,7 +12,7 @@ import pyarrow as pa
 from trafficlib.files.block import ASIDE, set_aside
 from trafficlib.files.find import Source
 from trafficlib.files.stamps import to_times
-from trafficlib.flow.clean import broken_rules
+from trafficlib.flow.reading.clean import broken_rules
 from trafficlib.flow.schema import STEP_MIN
 from trafficlib.task import ReadOptions, Rows
 from trafficlib.times import parse_time

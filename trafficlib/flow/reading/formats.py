@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from trafficlib.files.block import Block
 from trafficlib.files.sheet import Sheet
-from trafficlib.flow.clean import broken_rules, nearest_interval, usual_gap_min
+from trafficlib.flow.reading.clean import broken_rules, nearest_interval, usual_gap_min
 from trafficlib.flow.schema import LANE_FLOWS, MAX_LANES, MEASURES, STEP_MIN
 from trafficlib.task import Format, ReadOptions, Rows
 from trafficlib.units import MPS_PER_MPH
@@ -24,16 +24,8 @@ EXPORT_PERIODS = {"5_minutes", "hour", "day", "week", "month"}
 VDS_ID = re.compile(r"\bVDS\W{0,3}(\d{3,})|station_id=(\d+)", re.IGNORECASE)
 
 # Positions in a Clearinghouse row. Five fields for each lane follow, of which flow is the second.
-TIMESTAMP, STATION, DIRECTION, LANE_TYPE, OBSERVED, FLOW, OCCUPANCY, SPEED = (
-    0,
-    1,
-    4,
-    5,
-    8,
-    9,
-    10,
-    11,
-)
+TIMESTAMP, STATION, DIRECTION, LANE_TYPE = 0, 1, 4, 5
+OBSERVED, FLOW, OCCUPANCY, SPEED = 8, 9, 10, 11
 STATION_FIELDS, LANE_FIELDS = 12, 5
 
 

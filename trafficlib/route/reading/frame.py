@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from trafficlib.route.clean import COLUMNS
+from trafficlib.route.reading.clean import COLUMNS
 
 PLAIN_ID = re.compile(r"\w[\w@-]*")
 

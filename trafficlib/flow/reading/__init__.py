@@ -1,0 +1,1 @@
+"""From PeMS's files, arrays and users' tables to clean rows."""

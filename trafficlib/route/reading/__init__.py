@@ -1,0 +1,1 @@
+"""From files of taxi GPS to clean fixes."""
