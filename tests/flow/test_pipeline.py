@@ -202,9 +202,11 @@ def test_after_much_new_data_or_drift_a_night_fits_every_model(trained, tmp_path
 
 def test_several_groups_learn_from_the_first_and_forecast_alike_in_spark(rows, tmp_path):
     home = Home(tmp_path, settings={"flow.effort": 0.2, "flow.members": 1, "flow.group_size": 2})
-    home.ingest("flow", rows[rows["time"].dt.day <= 9])
-    arrays = Models.load(home.train("flow", model="mlp").folder).arrays
-    first, *others = (arrays[f"mlp/{group}/0"]["output"].ravel() for group in range(3))
+    history = rows[rows["time"].dt.day <= 9]
+    home.ingest("flow", history[(history["station"] != FIRST) | (history["time"].dt.day > 3)])
+    models = Models.load(home.train("flow", model="mlp").folder)
+    assert FIRST in models.plan.groups[-1]  # it has the least to teach
+    first, *others = (models.arrays[f"mlp/{group}/0"]["output"].ravel() for group in range(3))
     assert all(0.9 < np.corrcoef(first, other)[0, 1] < 1 for other in others)
 
     today = rows[rows["time"].dt.day == 10].replace({"station": {FIRST: "new"}})

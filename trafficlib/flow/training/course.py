@@ -71,9 +71,7 @@ def plan_course(run: Run, lake: Lake, request: TrainRequest) -> Course:
     )
     links = read_links(lake)
     previous = _usable_previous(request, reach, seen, validation)
-    stations = (
-        previous.plan.groups if previous else group_stations(seen.index, links, flow.group_size)
-    )
+    stations = previous.plan.groups if previous else _new_groups(seen, links, flow.group_size)
     groups = [Group(*each) for each in enumerate(stations)]
     notes = [
         f"Fitted on the data before {show_time(time_of(fit.stop), flow.zone)}, and chose "
@@ -148,6 +146,14 @@ def _stations(
     if not later["flows"].sum():
         raise too_little_data("validate on")
     return seen, later
+
+
+def _new_groups(seen: pd.DataFrame, links: list[Link], size: int) -> list[list[str]]:
+    """The one with the most measured flow goes first, since the others start from its networks."""
+    groups = group_stations(seen.index, links, size)
+    return sorted(
+        groups, key=lambda group: (-seen.loc[group, ["measured", "flows"]].sum()).tolist()
+    )
 
 
 def _taught_days(seen: pd.DataFrame) -> int:
